@@ -1,0 +1,1 @@
+"""Predictions, effects, checks and comparisons, written once for every kind of fit."""

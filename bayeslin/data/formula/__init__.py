@@ -1,0 +1,1 @@
+"""The formula language: parsed and interpreted here, never run as Python."""

@@ -1,0 +1,1 @@
+"""Frames, files and Dask collections as streams of typed chunks."""

@@ -1,0 +1,1 @@
+"""Least squares: statistics, sandwich covariances, influence, ridge and cross-validation."""

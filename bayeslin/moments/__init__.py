@@ -1,0 +1,1 @@
+"""The sums through which the data enter every estimator, and their factorisation."""

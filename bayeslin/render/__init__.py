@@ -1,0 +1,1 @@
+"""Neutral documents to text, Markdown, HTML, LaTeX and Word; plots from arrays."""

@@ -1,0 +1,1 @@
+"""The frozen, labelled objects that users hold."""
