@@ -1,0 +1,44 @@
+"""Draws from a posterior or a prior, whichever engine made them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.bayesian.model import Model
+
+
+@dataclass(frozen=True)
+class Sampling:
+    draws: int
+    chains: int
+    seed: int
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """The first axis runs over draws, one chain after another."""
+
+    phi: Array  # see Model
+    sigma: Array
+    chains: int
+    nu: Array | None = None  # the degrees of freedom of Student-t noise
+    gamma: Array | None = None  # the slopes of log σ on the columns of `noise_scale`
+    latent: Mapping[str, Array] = field(default_factory=dict)  # such as the horseshoe's scales
+    statistics: Mapping[str, Array] = field(default_factory=dict)  # the sampler's, by ArviZ's names
+    noise_variance: Array | None = None  # at weight 1, averaged over the rows, if not σ²
+
+    def coefficients(self, model: Model) -> Array:
+        coefficients = model.basis.coef + self.phi @ model.coef_map.T
+        coefficients[:, model.dropped] = np.nan
+        return np.asarray(coefficients)
+
+    def fvu(self, model: Model) -> Array:
+        """noise variance / (var(Xw) + noise variance), with mean squares if uncentred."""
+        basis = model.basis
+        if not basis.tss:
+            return np.full(len(self.sigma), np.nan)
+        theta = (basis.effects + self.phi[:, : basis.rank])[:, int(basis.centred) :]
+        noise = basis.n * (self.sigma**2 if self.noise_variance is None else self.noise_variance)
+        return np.asarray(noise / (np.vecdot(theta, theta) + noise))

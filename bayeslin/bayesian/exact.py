@@ -1,0 +1,224 @@
+"""The exact posterior under Normal or flat priors on the coefficients, and any prior on σ."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr
+
+from bayeslin.arrays import Array
+from bayeslin.bayesian.draws import Draws, Sampling
+from bayeslin.bayesian.integration import Lattice, integrate, mixture_quantile
+from bayeslin.bayesian.model import Model
+from bayeslin.bayesian.rotation import Rotation, rotate
+from bayeslin.moments.targets import Estimates, Noise, Prediction, Targets
+from bayeslin.quadrature import gauss_rule
+
+
+@dataclass(frozen=True, eq=False)
+class Exact:
+    """Given σ, the rotated coordinates u are independent normals. That leaves one integral:
+
+        p(σ | y) ∝ p(σ)·σ^−(n − rank)·exp(−RSS/2σ²)·Πⱼ N(tⱼ | 0, 1 + sⱼ²σ²),
+
+    with a factor for each coordinate that has a prior, sⱼ·uⱼ ~ N(tⱼ, 1). So every linear function
+    of the coefficients is a finite mixture of normals.
+    """
+
+    model: Model
+    sampling: Sampling
+
+    @cached_property
+    def rotation(self) -> Rotation:
+        return rotate(self.model)
+
+    def log_joint(self, log_sigma: Array) -> Array:
+        """log p(y, log σ)."""
+        basis, rotation = self.model.basis, self.rotation
+        sigma = np.exp(log_sigma)
+        s, t = (values[rotation.proper] for values in (rotation.precision_root, rotation.target))
+        spread = np.hypot(1, sigma[:, None] * s)
+        priors = (np.log(s / spread) - 0.5 * (t / spread) ** 2).sum(axis=1)
+        noise = -basis.df_resid * log_sigma - 0.5 * (basis.rss**0.5 / sigma) ** 2
+        constant = basis.census.log_weights - (basis.df_resid + len(s)) * np.log(2 * np.pi)
+        return np.asarray(
+            self.model.sigma.log_density(sigma) + log_sigma + priors + noise + constant / 2
+        )
+
+    @cached_property
+    def log_sigma_range(self) -> tuple[float, float]:
+        """Well beyond every size that the data or a prior suggests for σ."""
+        model, rotation = self.model, self.rotation
+        s, t = rotation.precision_root[rotation.proper], rotation.target[rotation.proper]
+        noise = (model.basis.rss / max(model.basis.df_resid, 1)) ** 0.5
+        sizes = np.log([size for size in (noise, model.sigma.typical, *np.hypot(1, t) / s) if size])
+        order = model.tail_order
+        spare = order - min(np.ceil(order) - 1, 2)  # the decay left to the highest finite moment
+        return sizes.min() - (5 if noise else 45), sizes.max() + 5 + min(40 / spare, 100)
+
+    @cached_property
+    def lattice(self) -> Lattice:
+        power = min(np.ceil(self.model.tail_order) - 1, 2)
+        return integrate(self.log_joint, *self.log_sigma_range, power)
+
+    @cached_property
+    def nodes(self) -> tuple[Array, Array]:
+        """Values of σ and their weights: a short Gauss rule if it does as well as the lattice."""
+        if self.model.is_point_mass:
+            return np.zeros(1), np.ones(1)
+        points, weights = self.lattice.points, self.lattice.weights
+        centre = weights @ points
+        if np.ptp(points) < 4:
+            mean, variance = self.rotation.given(np.exp([centre]))
+
+            def probe(at: Array, by: Array) -> Array:
+                means, variances = self.rotation.given(np.exp(at))
+                z = np.column_stack(
+                    [(mean + 2 * variance**0.5 - means) / variances**0.5, 2 / np.exp(at - centre)]
+                )
+                return np.asarray(by @ ndtr(z))
+
+            wanted = probe(points, weights)
+            for size in (2, 4, 8, 16):
+                few, shares = gauss_rule(points - centre, weights, size)
+                if np.abs(probe(few + centre, shares) - wanted).max() < 1e-12:
+                    return np.exp(few + centre), shares
+        return np.exp(points), weights
+
+    @cached_property
+    def _given_nodes(self) -> tuple[Array, Array]:
+        return self.rotation.given(self.nodes[0])
+
+    def mixture(self, targets: Targets) -> tuple[Array, Array]:
+        """At each node, each target's mean (less its least-squares value) and variance."""
+        loadings = self.model.loadings(targets)
+        rotated = self.rotation.loadings(loadings)
+        means, variances = self._given_nodes
+        return means @ rotated + self.rotation.offset @ loadings, variances @ rotated**2
+
+    def _exists(self, targets: Targets, order: int) -> Array | bool:
+        """A target that loads on a flat direction has the tails of σ."""
+        if self.model.tail_order > order or self.model.is_point_mass:
+            return True
+        squares = self.rotation.loadings(self.model.loadings(targets)) ** 2
+        return np.asarray(squares[self.rotation.flat].sum(axis=0) <= 1e-24 * squares.sum(axis=0))
+
+    def _moments(self, targets: Targets, means: Array, variances: Array) -> tuple[Array, Array]:
+        weights = self.nodes[1]
+        mean = weights @ means
+        sd = np.sqrt(weights @ (variances + (means - mean) ** 2))
+        return (
+            np.where(self._exists(targets, 1), targets.value + mean, np.nan),
+            np.where(self._exists(targets, 2), sd, np.nan),
+        )
+
+    def _ends(self, targets: Targets, means: Array, variances: Array, level: float) -> list[Array]:
+        tails, sds = ((1 - level) / 2, (1 + level) / 2), np.sqrt(variances)
+        return [targets.value + mixture_quantile(self.nodes[1], means, sds, p) for p in tails]
+
+    def estimate(self, targets: Targets, level: float) -> Estimates:
+        mixture = self.mixture(targets)
+        return Estimates(*self._moments(targets, *mixture), *self._ends(targets, *mixture, level))
+
+    def predict(self, targets: Targets, noise: Noise, level: float) -> Prediction:
+        means, variances = self.mixture(targets)
+        noisy = variances + self.nodes[0][:, None] ** 2 / noise.weights
+        return Prediction(
+            self._moments(targets, means, variances)[0],
+            *self._ends(targets, means, variances, level),
+            *self._ends(targets, means, noisy, level),
+        )
+
+    def probability_below(self, targets: Targets, bounds: Array) -> Array:
+        means, variances = self.mixture(targets)
+        gap = bounds - targets.value - means
+        with np.errstate(divide="ignore", invalid="ignore"):
+            below = np.where(variances > 0, ndtr(gap / np.sqrt(variances)), gap > 0)
+        return np.asarray(np.clip(self.nodes[1] @ below, 0, 1))
+
+    @cached_property
+    def _coefficient_moments(self) -> tuple[Array, Array]:
+        targets = Targets(self.model.basis)
+        return self._moments(targets, *self.mixture(targets))
+
+    @property
+    def coef(self) -> Array:
+        return self._coefficient_moments[0]
+
+    @property
+    def se(self) -> Array:
+        return self._coefficient_moments[1]
+
+    @cached_property
+    def cov(self) -> Array:
+        """The mean of the covariances given σ, plus the covariance of the means."""
+        weights, (means, variances) = self.nodes[1], self._given_nodes
+        rotated = self.rotation.loadings(self.model.coef_map.T)
+        between = (means - weights @ means) * np.sqrt(weights)[:, None] @ rotated
+        root = np.vstack([np.sqrt(weights @ variances)[:, None] * rotated, between])
+        root[:, np.isnan(self.se)] = np.nan
+        return root.T @ root
+
+    @cached_property
+    def mean_phi(self) -> Array:
+        return self.rotation.phi(self.nodes[1] @ self._given_nodes[0])
+
+    def _sigma_moment(self, order: int, about: float = 0.0) -> float:
+        if self.model.is_point_mass:
+            return 0.0
+        moment = self.lattice.weights @ (np.exp(self.lattice.points) - about) ** order
+        return float(moment) if self.model.tail_order > order else np.nan
+
+    @cached_property
+    def sigma(self) -> float:
+        return self._sigma_moment(1)
+
+    def sigma_estimate(self, level: float) -> tuple[float, float, float, float]:
+        """The mean, sd and interval of σ."""
+        if self.model.is_point_mass:
+            return 0.0, 0.0, 0.0, 0.0
+        lower, upper = np.exp(self.lattice.quantiles(np.array([1 - level, 1 + level]) / 2))
+        return self.sigma, self._sigma_moment(2, self.sigma) ** 0.5, float(lower), float(upper)
+
+    @cached_property
+    def fvu(self) -> float:
+        """E[1/(1 + V)] = ∫ exp(−s)·E[exp(−sV)] ds, with V = ‖θ's slopes‖²/nσ².
+
+        Given σ, V is a quadratic form in normals, so the inner expectation has a closed form.
+        """
+        basis, rotation = self.model.basis, self.rotation
+        if not basis.tss or self.model.is_point_mass:
+            return 0.0 if basis.tss else np.nan
+        effects = rotation.informed(
+            np.append(0.0, basis.effects[1:]) if basis.centred else basis.effects
+        )
+        constant = rotation.informed(np.eye(1, basis.rank)[0] * basis.centred)
+        total = 0.0
+        for sigma, weight, *given in zip(*self.nodes, *self._given_nodes, strict=True):
+            mean = (effects + given[0][: basis.rank]) / (sigma * basis.n**0.5)
+            variance = given[1][: basis.rank] / (sigma**2 * basis.n)
+            s = np.exp(np.arange(-32 - np.log1p(mean @ mean), 4, 0.3))
+            shrink = 1 / (1 + 2 * s[:, None] * variance)
+            left = shrink @ constant**2 if basis.centred else np.ones(len(s))
+            squares = shrink @ mean**2 - (shrink @ (mean * constant)) ** 2 / left
+            logs = 0.5 * (np.log(shrink).sum(axis=1) - np.log(left)) - s * (1 + squares)
+            total += weight * 0.3 * (s @ np.exp(logs))
+        return min(float(total), 1.0)
+
+    @property
+    def log_evidence(self) -> float:
+        defined = self.model.is_proper and not self.model.is_point_mass
+        return self.lattice.log_integral if defined else np.nan
+
+    @cached_property
+    def draws(self) -> Draws:
+        """Independent draws: σ from its marginal, and then u given σ."""
+        random = np.random.default_rng(self.sampling.seed)
+        size = self.sampling.draws * self.sampling.chains
+        if self.model.is_point_mass:
+            sigma = np.zeros(size)
+        else:
+            sigma = np.exp(self.lattice.rough_quantiles(random.random(size)))
+        means, variances = self.rotation.given(sigma)
+        u = means + np.sqrt(variances) * random.standard_normal(means.shape)
+        return Draws(self.rotation.phi(u), sigma, self.sampling.chains)

@@ -1,0 +1,189 @@
+"""The Bayesian model that both engines solve: the user's priors, set in the basis' coordinates."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.bayesian.priors import (
+    Bounded,
+    CoefficientPrior,
+    Flat,
+    Horseshoe,
+    Normal,
+    PowerLaw,
+    SigmaPrior,
+)
+from bayeslin.data.design import Design
+from bayeslin.errors import BayeslinError, listed
+from bayeslin.moments.basis import Basis
+from bayeslin.moments.targets import Targets
+
+
+@dataclass(frozen=True)
+class Specification:
+    """What the user asked for. `priors` is a preset's name or a mapping, as in `bayes`."""
+
+    priors: str | Mapping[str, CoefficientPrior] | None
+    sigma: SigmaPrior | None
+    noise: str = "normal"
+    scale_design: Design | None = None  # log σ is linear in these columns, less their means
+    scale_means: Array | None = None
+    scale_sds: Array | None = None
+
+    @property
+    def is_gaussian(self) -> bool:
+        """Whether the moments hold all that the likelihood needs."""
+        return self.noise == "normal" and self.scale_design is None
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """The prior statement that rows·φ is normal about `target`, with identity covariance."""
+
+    subject: str  # what it is a prior on
+    statement: str  # the prior in words, in the data's units
+    rows: Array
+    target: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The parameters are σ and φ = (Δθ, η), and the coefficients are basis.coef + coef_map·φ.
+
+    Δθ is the departure from least squares in the orthonormal basis, so under Gaussian noise
+
+        log likelihood = −n·log(σ√2π) + ½Σ log w − (RSS + ‖Δθ‖²)/2σ².
+
+    η holds the aliased coefficients that have a prior of their own; the data say nothing of it.
+    Any direction that no prior mentions is flat.
+    """
+
+    basis: Basis
+    names: tuple[str, ...]
+    specification: Specification
+    free: Array  # which of basis.aliased are in η
+    gaussians: tuple[Gaussian, ...]
+    stated: Mapping[int, CoefficientPrior]  # by coefficient; plain Normals are in `gaussians` too
+    sigma: SigmaPrior
+    response_sd: float  # the root mean square in an uncentred model
+    column_sds: Array  # likewise, for each coefficient's column
+    notes: tuple[str, ...] = ()
+
+    @property
+    def dimension(self) -> int:
+        return self.basis.rank + len(self.free)
+
+    @cached_property
+    def dropped(self) -> Array:
+        """Aliased coefficients that are left out of the model."""
+        return np.delete(self.basis.aliased, self.free)
+
+    def loadings(self, targets: Targets) -> Array:
+        """How each target moves with φ, one target a column."""
+        if not len(self.free):
+            return targets.loadings
+        return np.vstack([targets.loadings, targets.excess[self.free]])
+
+    @cached_property
+    def coef_map(self) -> Array:
+        return self.loadings(Targets(self.basis)).T
+
+    @cached_property
+    def rows(self) -> Array:
+        return np.vstack([np.empty((0, self.dimension)), *(part.rows for part in self.gaussians)])
+
+    @cached_property
+    def target(self) -> Array:
+        return np.concatenate([np.empty(0), *(part.target for part in self.gaussians)])
+
+    @cached_property
+    def others(self) -> dict[int, CoefficientPrior]:
+        """The priors that are neither Gaussian nor flat, and so need sampling."""
+        return {
+            j: prior
+            for j, prior in self.stated.items()
+            if not isinstance(prior, Normal | Flat) or prior.is_bounded
+        }
+
+    @property
+    def is_conjugate(self) -> bool:
+        return not self.others and self.specification.is_gaussian
+
+    @cached_property
+    def is_point_mass(self) -> bool:
+        """A perfect fit drives σ to 0, unless a bound keeps the coefficients from it."""
+        bounded = (
+            (self.basis.coef[j], p) for j, p in self.others.items() if isinstance(p, Bounded)
+        )
+        return self.basis.perfect and all(p.lower <= value <= p.upper for value, p in bounded)
+
+    @cached_property
+    def _proper_others(self) -> list[int]:
+        return [
+            j
+            for j, prior in self.others.items()
+            if not isinstance(prior, Flat) or math.isfinite(prior.upper - prior.lower)
+        ]
+
+    @property
+    def flat_directions(self) -> int:
+        return self.dimension - len(self.rows) - len(self._proper_others)
+
+    @property
+    def is_proper(self) -> bool:
+        return not self.flat_directions and not isinstance(self.sigma, PowerLaw)
+
+    @property
+    def tail_order(self) -> float:
+        """The posterior of σ falls as σ^−(order + 1), so only moments below this order exist."""
+        return self.basis.n - self.flat_directions + self.sigma.tail - 1
+
+    def require_proper_posterior(self) -> None:
+        basis = self.basis
+        if len(self.free):
+            proper = np.vstack([self.rows, self.coef_map[self._proper_others]])[:, basis.rank :]
+            proper = proper[proper.any(axis=1)]
+            proper /= np.maximum(np.linalg.norm(proper, axis=0), 1e-300)
+            proper /= np.linalg.norm(proper, axis=1, keepdims=True)
+            if len(proper) < len(self.free) or np.linalg.matrix_rank(proper) < len(self.free):
+                aliased = listed(self.names[j] for j in basis.aliased[self.free])
+                raise BayeslinError(
+                    f"The posterior is improper: the data cannot tell {aliased} from the other "
+                    "columns, and a flat prior does not either. Give them a proper prior, or "
+                    "leave them out."
+                )
+        unbounded_at_zero = self.sigma == PowerLaw() and not basis.df_resid
+        if (self.tail_order <= 0 or unbounded_at_zero) and not self.is_point_mass:
+            raise BayeslinError(
+                f"The posterior is improper: {basis.n} rows leave too little information about σ "
+                f"after {basis.rank} coefficients, and its prior ({self.sigma}) adds none. Use "
+                'priors="independent", or give sigma a proper prior.'
+            )
+
+    def widened(self, factor: float) -> "Model":
+        """The same model with the scale of every coefficient prior multiplied by `factor`."""
+        gaussians = tuple(
+            replace(part, rows=part.rows / factor, target=part.target / factor)
+            for part in self.gaussians
+        )
+        stated = {j: prior.widened(factor) for j, prior in self.stated.items()}
+        return replace(self, gaussians=gaussians, stated=stated)
+
+    def statements(self) -> dict[str, str]:
+        """Each prior in words, by what it is a prior on."""
+        alike: dict[Any, list[str]] = {}
+        for j, prior in self.stated.items():
+            alike.setdefault(prior, []).append(self.names[j])
+        own = {name for names in alike.values() for name in names}
+        words = {part.subject: part.statement for part in self.gaussians if part.subject not in own}
+        if not alike and not words:
+            words["coefficients"] = "flat"
+        for prior, names in alike.items():
+            shared = isinstance(prior, Horseshoe)
+            words[listed(names, 4)] = f"{prior}{', each' * (len(names) > 1 and not shared)}"
+        return words | {"σ": str(self.sigma)}

@@ -1,0 +1,82 @@
+"""Coordinates in which a model's Gaussian priors and its likelihood are both diagonal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dgejsv
+
+from bayeslin.arrays import Array
+from bayeslin.bayesian.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Rotation:
+    """φ = offset + matrix·u, with independent priors precision_rootⱼ·uⱼ ~ N(targetⱼ, 1).
+
+    The data say that each of the first `rank` coordinates is 0 ± σ, and nothing of the others,
+    which are standard normal. A precision of 0 is a flat prior.
+    """
+
+    rank: int
+    offset: Array
+    matrix: Array | None  # None is the identity
+    precision_root: Array
+    target: Array
+
+    @property
+    def flat(self) -> Array:
+        return np.asarray(self.precision_root == 0)
+
+    @property
+    def proper(self) -> Array:
+        """The coordinates on which both the data and a prior speak."""
+        return np.flatnonzero(self.precision_root[: self.rank])
+
+    def given(self, sigma: Array) -> tuple[Array, Array]:
+        """The posterior means and variances of u, one row for each σ."""
+        variances = (sigma[:, None] / np.hypot(1, sigma[:, None] * self.precision_root)) ** 2
+        variances[:, self.rank :] = 1
+        return variances * (self.precision_root * self.target), variances
+
+    def phi(self, u: Array) -> Array:
+        return np.asarray(self.offset + (u if self.matrix is None else u @ self.matrix.T))
+
+    def loadings(self, on_phi: Array) -> Array:
+        return on_phi if self.matrix is None else self.matrix.T @ on_phi
+
+    def informed(self, theta: Array) -> Array:
+        """The first `rank` coordinates of u that give this θ."""
+        return theta if self.matrix is None else theta @ self.matrix[: self.rank, : self.rank]
+
+
+def rotate(model: Model) -> Rotation:
+    rows, target, rank, size = model.rows, model.target, model.basis.rank, model.dimension
+    offset, roots, targets = np.zeros(size), np.zeros(size), np.zeros(size)
+    if size == rank and np.count_nonzero(rows) == np.count_nonzero(rows.diagonal()) == len(rows):
+        roots[: len(rows)], targets[: len(rows)] = rows.diagonal(), target
+        return Rotation(rank, offset, None, roots, targets)
+    order = np.argsort(-np.linalg.norm(rows, axis=1))  # reflections keep small rows accurate
+    rows, target, matrix = rows[order], target[order], np.eye(size)
+    if extra := size - rank:
+        # The priors alone give η, given θ. What is left of them is a prior on θ.
+        q, r = np.linalg.qr(rows[:, rank:], mode="complete")
+        rows, target = q.T @ rows[:, :rank], q.T @ target
+        inverse = solve_triangular(r[:extra], np.eye(extra))
+        offset[rank:] = inverse @ target[:extra]
+        matrix[rank:] = np.hstack([-inverse @ rows[:extra], inverse])
+        rows, target, roots[rank:] = rows[extra:], target[extra:], 1
+    if len(rows):
+        left, singular, right = _svd(rows)
+        roots[: len(rows)], targets[: len(rows)] = singular, left.T @ target
+        matrix[:, :rank] = matrix[:, :rank] @ right
+    return Rotation(rank, offset, matrix, roots, targets)
+
+
+def _svd(rows: Array) -> tuple[Array, Array, Array]:
+    """U, s and a square V. Jacobi's slower method keeps small s when some priors are very tight."""
+    left, singular, right = np.linalg.svd(rows)
+    if singular[-1] > 1e-6 * singular[0]:
+        return left, singular, right.T
+    singular, right, left, work, *_ = dgejsv(rows.T, joba=2, jobu=1, jobv=0, jobr=0, jobp=0)
+    return left, singular * (work[0] / work[1]), right

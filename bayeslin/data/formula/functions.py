@@ -1,0 +1,80 @@
+"""The row-by-row functions and operators of a formula.
+
+Slopes are found by the complex step, f′(x) = Im f(x + ih)/h. Analytic functions need nothing for
+that. The others choose their branch by the real part.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+type Function = Callable[..., Any]
+
+
+def _stepwise(function: Function) -> Function:
+    return lambda *values: function(*map(np.real, values))
+
+
+def _where(condition: Any, yes: Any, no: Any) -> Any:
+    return np.where(np.real(condition) != 0, yes, no)
+
+
+def _minimum(a: Any, b: Any) -> Any:
+    return np.where((np.real(b) < np.real(a)) | np.isnan(b), b, a)
+
+
+def _maximum(a: Any, b: Any) -> Any:
+    return -_minimum(-a, -b)
+
+
+def _absolute(x: Any) -> Any:
+    return x * np.sign(np.real(x))
+
+
+def _cube_root(x: Any) -> Any:
+    return np.sign(x.real) * _absolute(x) ** (1 / 3) if np.iscomplexobj(x) else np.cbrt(x)
+
+
+_ANALYTIC = (
+    *("log", "log2", "log10", "log1p", "exp", "exp2", "expm1", "sqrt", "square", "reciprocal"),
+    *("sin", "cos", "tan", "sinh", "cosh", "tanh", "arcsin", "arccos", "arctan"),
+    *("arcsinh", "arccosh", "arctanh", "asin", "acos", "atan", "asinh", "acosh", "atanh"),
+)
+_STEPWISE = ("floor", "ceil", "round", "trunc", "sign")
+
+COMPARISONS: dict[str, Function] = {
+    "<": _stepwise(np.less),
+    "<=": _stepwise(np.less_equal),
+    ">": _stepwise(np.greater),
+    ">=": _stepwise(np.greater_equal),
+    "==": _stepwise(np.equal),
+    "!=": _stepwise(np.not_equal),
+}
+LOGICAL: dict[str, Function] = {"&": np.logical_and, "|": np.logical_or, "~": np.logical_not}
+
+# name: (number of arguments, function)
+FUNCTIONS: dict[str, tuple[int, Function]] = {
+    **{name: (1, getattr(np, name)) for name in _ANALYTIC},
+    **{name: (1, _stepwise(getattr(np, name))) for name in _STEPWISE},
+    **{sign: (2, compare) for sign, compare in COMPARISONS.items()},
+    **{sign: (1 if sign == "~" else 2, combine) for sign, combine in LOGICAL.items()},
+    "+": (2, np.add),
+    "-": (2, np.subtract),
+    "*": (2, np.multiply),
+    "/": (2, np.divide),
+    "**": (2, np.power),
+    "//": (2, _stepwise(np.floor_divide)),
+    "%": (2, lambda a, b: a - b * np.floor_divide(np.real(a), np.real(b))),
+    "negative": (1, np.negative),
+    "abs": (1, _absolute),
+    "absolute": (1, _absolute),
+    "cbrt": (1, _cube_root),
+    "exp10": (1, lambda x: np.power(10.0, x)),
+    "power": (2, np.power),
+    "pow": (2, np.power),
+    "minimum": (2, _minimum),
+    "maximum": (2, _maximum),
+    "clip": (3, lambda x, low, high: _minimum(_maximum(x, low), high)),
+    "where": (3, _where),
+}

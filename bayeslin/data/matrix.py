@@ -1,0 +1,123 @@
+"""Rows of a design matrix, stored by column, with large factors kept as codes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayeslin.arrays import Array
+
+
+@dataclass(slots=True)
+class Matrix:
+    """m rows of a matrix Z of `width` columns. Each row of `values` is a column of Z.
+
+    A factor of many levels would fill many columns with zeros. It takes one *slot* instead: for
+    data row i, `values[s, i]` belongs in column `slots[s, i]`. Slots come first in `values`, and
+    the other rows belong in columns `dense_at`.
+    """
+
+    values: Array
+    width: int
+    slots: Array | None = None
+    dense_at: Array | None = None
+
+    @classmethod
+    def dense(cls, values: Array) -> "Matrix":
+        return cls(values, len(values))
+
+    def __len__(self) -> int:
+        return int(self.values.shape[1])
+
+    def __getitem__(self, rows: slice | Array) -> "Matrix":
+        slots = None if self.slots is None else self.slots[:, rows]
+        return Matrix(self.values[:, rows], self.width, slots, self.dense_at)
+
+    def holding(self, values: Array) -> "Matrix":
+        return Matrix(values, self.width, self.slots, self.dense_at)
+
+    def without_last(self) -> "Matrix":
+        dense_at = None if self.dense_at is None else self.dense_at[:-1]
+        return Matrix(self.values[:-1], self.width - 1, self.slots, dense_at)
+
+    def arrange(self, by_column: Array) -> Array:
+        """A value for each column of Z, as one for each row of `values`, with 0 for slots."""
+        if self.slots is None:
+            return by_column
+        return np.concatenate([np.zeros(len(self.slots)), by_column[self.dense_at]])
+
+    def _parts(self) -> tuple[Any, Array]:
+        """The slots as an m × width sparse matrix, and the dense columns."""
+        from scipy.sparse import csr_array
+
+        assert self.slots is not None
+        count = len(self.slots)
+        pointers = np.arange(0, self.slots.size + 1, count, dtype=np.int32)
+        entries = (self.values[:count].T.ravel(), self.slots.T.ravel(), pointers)
+        return csr_array(entries, shape=(len(self), self.width)), self.values[count:]
+
+    def by_row(self) -> Any:
+        """Z as an m × width array, sparse if there are slots."""
+        if self.slots is None:
+            return self.values.T
+        assert self.dense_at is not None
+        dense = np.broadcast_to(self.dense_at[:, None], (len(self.dense_at), len(self)))
+        slots = np.vstack([self.slots, dense], dtype=np.int32)
+        return Matrix(self.values, self.width, slots)._parts()[0]
+
+    def to_array(self) -> Array:
+        """Zᵀ, in full."""
+        return self.values if self.slots is None else np.asarray(self.by_row().toarray().T)
+
+    def times(self, right: Array) -> Array:
+        """(Z·right)ᵀ."""
+        if self.slots is None:
+            return right.T @ self.values
+        sparse, dense = self._parts()
+        return np.asarray(right[self.dense_at].T @ dense + (sparse @ right).T)
+
+    def against(self, left: Array) -> Array:
+        """left·Z, for a vector or for rows of length m."""
+        if self.slots is None:
+            return left @ self.values.T
+        sparse, dense = self._parts()
+        product = sparse.T @ left.T
+        product[self.dense_at] += dense @ left.T
+        return np.asarray(product.T)
+
+    def cross(self, left: Array, right: Array) -> Any:
+        """AᵀB, where A and B are laid out as Z and hold these values. Sparse if there are slots."""
+        if self.slots is None:
+            return left @ right.T
+        from scipy.sparse import csr_array
+
+        (sparse_a, dense_a), (sparse_b, dense_b) = (self.holding(v)._parts() for v in (left, right))
+        count = len(dense_a)
+        place = csr_array(
+            (np.ones(count), self.dense_at, np.arange(count + 1)), (count, self.width)
+        )
+        upper = csr_array(sparse_a.T @ dense_b.T) @ place
+        lower = upper if left is right else csr_array(sparse_b.T @ dense_a.T) @ place
+        corner = place.T @ csr_array(dense_a @ dense_b.T) @ place
+        return sparse_a.T @ sparse_b + upper + lower.T + corner
+
+    def gram(self, weights: Array | None = None) -> Any:
+        """Zᵀ·diag(weights)·Z."""
+        values = self.values if weights is None else self.values * np.sqrt(weights)
+        return self.cross(values, values)
+
+    def quadratic(self, middle: Array) -> Array:
+        """zᵀ·middle·z for each row z of a matrix with slots, at a cost free of their levels."""
+        assert self.slots is not None
+        sparse, dense = self._parts()
+        edge = middle[:, self.dense_at]
+        total = np.einsum("jm,jm->m", dense, edge[self.dense_at] @ dense + 2 * (sparse @ edge).T)
+        for row, left in zip(self.slots, self.values, strict=False):
+            for column, right in zip(self.slots, self.values, strict=False):
+                total += left * right * middle[row, column]
+        return np.asarray(total)
+
+
+def full(matrix: Any) -> Array:
+    """A sparse or dense result as a dense one."""
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

@@ -1,0 +1,181 @@
+"""Passes over the rows of a fit, a block of the design matrix at a time."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.data.columns import Chunk
+from bayeslin.data.design import Design
+from bayeslin.data.matrix import Matrix
+from bayeslin.data.parallel import merge_in_tree
+from bayeslin.data.screening import Screen, Screened
+from bayeslin.data.sources.base import CHUNK_ROWS, Source, Table
+from bayeslin.errors import BayeslinError
+
+BLOCK_CELLS = 1 << 20
+
+
+@dataclass(slots=True)
+class Block:
+    """`xy` is [1, X, y − offset], less the shift that the pass asked for."""
+
+    rows: Screened
+    xy: Matrix
+    offset: Array | None
+    weights: Array | None = None
+    counts: Array | None = None
+
+    def __len__(self) -> int:
+        return self.rows.size
+
+    @property
+    def x(self) -> Matrix:
+        return self.xy.without_last()
+
+    @property
+    def y(self) -> Array:
+        return np.asarray(self.xy.values[-1])
+
+    @property
+    def mass(self) -> Array | None:
+        """What each row weighs in a sum: its weight times its count."""
+        if self.weights is None or self.counts is None:
+            return self.counts if self.weights is None else self.weights
+        return np.asarray(self.weights * self.counts)
+
+    @property
+    def precision(self) -> Array:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def repeats(self) -> Array:
+        return np.ones(len(self)) if self.counts is None else self.counts
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Turns chunks into blocks. It holds no rows, so it can travel to Dask's workers."""
+
+    design: Design
+    screen: Screen
+    response: bool = True
+
+    def blocks(self, chunk: Chunk, shift: Array | None) -> Iterator[Block]:
+        step = max(2048, BLOCK_CELLS // len(self.design.dense_columns))
+        if chunk.size <= min(step, 2 * CHUNK_ROWS):
+            yield self.block(chunk, shift)
+            return
+        step = math.ceil(chunk.size / math.ceil(chunk.size / min(step, 2 * CHUNK_ROWS)))
+        for start in range(0, chunk.size, step):
+            yield self.block(part_of(chunk, start, start + step), shift)
+
+    def block(self, chunk: Chunk, shift: Array | None) -> Block:
+        if self.design.is_plain and not self.screen.roles:
+            # One look at the finished block is cheaper than one at each column.
+            block = self._build(Screened(chunk, chunk.columns, {}, chunk.size), shift)
+            if _is_finite(block):
+                return block
+        return self.build(self.screen(chunk), shift)
+
+    def build(self, rows: Screened, shift: Array | None) -> Block:
+        block = self._build(rows, shift)
+        if _is_finite(block):
+            return block
+        formula = self.design.formula
+        with np.errstate(all="ignore"):
+            for item in formula.expressions[bool(formula.response) and not self.response :]:
+                self.design.require_finite(item, rows.columns, rows.locate)
+        raise out_of_range(self.design, block.xy, int(np.abs(block.xy.values).max(axis=1).argmax()))
+
+    @np.errstate(all="ignore")
+    def _build(self, rows: Screened, shift: Array | None) -> Block:
+        xy, offset = self.design.matrix(
+            rows.columns, rows.size, shift, rows.locate, response=self.response
+        )
+        return Block(rows, xy, offset, rows.numbers("weights"), rows.numbers("counts"))
+
+
+def _is_finite(block: Block) -> bool:
+    values = block.xy.values
+    return np.vdot(values, values) < 1e290 and (
+        block.offset is None or bool(np.isfinite(block.offset).all())
+    )
+
+
+def out_of_range(design: Design, matrix: Matrix, row: int) -> BayeslinError:
+    """The error for row `row` of the matrix's values, whose squares a double cannot hold."""
+    column = int(matrix.arrange(np.arange(matrix.width))[row])
+    name = (*design.names, design.response)[column - design.first] if column else "A term"
+    return BayeslinError(
+        f"{name} has values too far from 1 to be squared (beyond 1e±140). Change its units."
+    )
+
+
+def part_of(chunk: Chunk, start: int, stop: int) -> Chunk:
+    columns = {name: column[start:stop] for name, column in chunk.columns.items()}
+    return Chunk(columns, chunk.start + start, min(stop, chunk.size) - start, chunk.locate)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The data of a fit. Blocks with no usable rows are skipped, unless `empty` asks for them."""
+
+    source: Source
+    reader: Reader
+    table: Table | None = None  # for columns that the model does not use
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"source": self.source, "reader": self.reader, "table": None}
+
+    @property
+    def design(self) -> Design:
+        return self.reader.design
+
+    def reduce[T](
+        self,
+        work: Callable[[Block], T | None],
+        merge: Callable[[T, T], T],
+        shift: Array | None,
+        *,
+        empty: bool = False,
+    ) -> T:
+        reader = self.reader
+
+        def on_chunk(chunk: Chunk) -> T | None:
+            blocks = reader.blocks(chunk, shift)
+            return merge_in_tree(merge, (work(block) for block in blocks if empty or len(block)))
+
+        total = self.source.reduce(on_chunk, merge)
+        if total is None:
+            raise no_rows({})
+        return total
+
+    def map[T](
+        self, work: Callable[[Block], T], shift: Array | None, *, empty: bool = False
+    ) -> Iterator[T]:
+        reader = self.reader
+
+        def on_chunk(chunk: Chunk) -> list[T]:
+            return [work(block) for block in reader.blocks(chunk, shift) if empty or len(block)]
+
+        return chain.from_iterable(self.source.map(on_chunk))
+
+    def collect(self, work: Callable[[Block], Array], shift: Array | None) -> Array:
+        """Arrays whose last axis runs over the rows, joined."""
+        return np.concatenate(list(self.map(work, shift)), axis=-1)
+
+    def positioned(self) -> "Rows":
+        return Rows(self.source.positioned(), self.reader, self.table)
+
+
+def no_rows(dropped: dict[str, int]) -> BayeslinError:
+    if not dropped:
+        return BayeslinError("The table has no rows.")
+    causes = ", ".join(f"{count:,} with {cause}" for cause, count in dropped.items())
+    return BayeslinError(
+        f"No row is usable: {causes}. Fill in the values, or leave such columns out of the model."
+    )

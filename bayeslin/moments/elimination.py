@@ -1,0 +1,134 @@
+"""The Cholesky factor of the moments, column by column, and the columns that add nothing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
+
+from bayeslin.arrays import EPSILON, Array
+from bayeslin.moments.extended import Extended
+from bayeslin.moments.sums import Moments
+
+# Doubles keep about 12 digits as long as rounding in the Gram matrix grows by less than this.
+GROWTH_LIMIT = 1024.0
+# The error of precise moments, as a share of the squares summed.
+PRECISE_ERROR = 2.0**-90
+
+
+@dataclass(slots=True)
+class Elimination:
+    """Z = QR, where Q is an orthonormal basis of the `kept` columns of [1, X] − shift.
+
+    Row j of `combinations` says how to combine columns of Z. For a kept column that gives Q's
+    column. For any other, y included, it gives the column's residual on the kept ones before it.
+    """
+
+    kept: Array
+    root: Array  # R, rank × columns
+    combinations: Array
+    constants: Array  # each combination's multiple of the constant, once the shift is undone
+    rss: float
+    response_low: Array | None = None  # further digits of y's combination, then of its constant
+
+
+def eliminate_in_doubles(moments: Moments, origin: bool, summing: range) -> Elimination | None:
+    """None if doubles would not do. `origin` leaves out the constant; `summing` columns sum to 1.
+
+    Rounding in the Gram matrix grows by at most about max G_jj·(G⁻¹)_jj. For a predictor that is
+    its variance inflation, and for y it is large when R² is near 1.
+    """
+    gram, size = moments.gram, len(moments.gram)
+    diagonal = gram.diagonal()
+    used: Array | None = None
+    if origin or summing or np.count_nonzero(diagonal) < size:
+        used = diagonal > 0
+        used[0], used[-1] = not origin, True
+        present = [j for j in summing if used[j] or moments.shift[j]]
+        used[present[-1:]] = False
+        gram, diagonal = gram[np.ix_(used, used)], diagonal[used]
+    root, failed = dpotrf(gram)
+    if failed:
+        return None
+    inverse = dtrtri(root)[0]
+    if not (np.vecdot(inverse, inverse) * diagonal).max() < GROWTH_LIMIT:
+        return None
+    residual = root[-1, -1]
+    inverse[:, -1] *= residual
+    if used is None:
+        kept, root, combinations = np.arange(size - 1), root[:-1], inverse.T
+    else:
+        kept, combinations = np.flatnonzero(used)[:-1], np.eye(size)
+        combinations[np.ix_(used, used)] = inverse.T
+        if present and moments.gram[present[-1], present[-1]]:
+            combinations[present[-1], present] = 1
+            combinations[present[-1], 0] = moments.shift[present].sum() - 1
+        root = combinations[kept] @ moments.gram
+    constants = combinations[:, 0] - combinations @ moments.shift
+    return Elimination(kept, root, combinations, constants, float(residual**2))
+
+
+def magnitudes(moments: Moments) -> tuple[Array, Array]:
+    """The length of each column as shifted, and as the user gave it."""
+    squares, shift = moments.gram.diagonal(), moments.shift
+    given = squares + shift * (2 * moments.gram[0] + shift * squares[0])
+    return np.sqrt(np.abs(squares)), np.sqrt(np.abs(given))
+
+
+def rounding(combinations: Array, lengths: tuple[Array, Array]) -> tuple[Array, Array]:
+    """How long a combination that is truly zero can seem: through our sums, and in the data.
+
+    Each value of the data is rounded to ε of its own size. No factor of n enters.
+    """
+    sizes = np.abs(combinations)
+    return PRECISE_ERROR**0.5 * (sizes @ lengths[0]), 2 * EPSILON * (
+        sizes[..., 1:] @ lengths[1][1:]
+    )
+
+
+def eliminate_precisely(moments: Moments, origin: bool) -> Elimination:
+    """Row operations in extended precision turn [G | I] into [R | R⁻ᵀ].
+
+    A column is aliased if its residual is no longer than rounding would leave, a test that is
+    the same in any units.
+    """
+    size = len(moments.gram)
+    shifted, given = magnitudes(moments)
+    scale = np.ldexp(1.0, -np.frexp(shifted)[1])  # powers of two change no digit
+    lengths = shifted * scale, given * scale
+    gram = moments.extended
+    table = Extended(
+        np.hstack([gram.high * scale * scale[:, None], np.eye(size)]),
+        np.hstack([gram.low * scale * scale[:, None], np.zeros((size, size))]),
+    )
+    kept: list[int] = []
+
+    def reduce_rows(start: int, stop: int) -> None:
+        if stop - start > 1:
+            middle = (start + stop) // 2
+            reduce_rows(start, middle)
+            if pivots := [j for j in kept if j >= start]:
+                live = slice(middle, size + middle)
+                above = table[pivots, live]
+                table[middle:stop, live] -= above[:, : stop - middle].T @ above
+            reduce_rows(middle, stop)
+            return
+        noise = np.hypot(*rounding(table.high[start, size:], lengths))
+        room = len(kept) < moments.census.n and int(origin) <= start < size - 1
+        if room and table.high[start, start] > noise**2:
+            table[start] *= table[start, start].inverse_root()
+            kept.append(start)
+
+    reduce_rows(0, size)
+    unscale = np.where(np.isin(np.arange(size), kept), 1.0, 1 / scale)[:, None] * scale
+    combinations = Extended(table.high[:, size:] * unscale, table.low[:, size:] * unscale)
+    unshift = np.append(1.0, -moments.shift[1:]) * scale
+    constants = (table[:, size:] @ Extended.of(unshift[:, None]))[:, 0]
+    row_scale = unscale[:, 0] / scale[0]
+    return Elimination(
+        kept=np.array(kept, dtype=int),
+        root=np.triu(table.high[:, :size])[kept] / scale,
+        combinations=combinations.high,
+        constants=constants.high * row_scale,
+        rss=max(float(table.high[-1, size - 1]), 0.0) / scale[-1] ** 2,
+        response_low=np.append(combinations.low[-1], constants.low[-1] * row_scale[-1]),
+    )

@@ -1,0 +1,99 @@
+"""From rows to a Basis, paying for precision only when the first pass shows that it is needed."""
+
+from dataclasses import dataclass, replace
+from operator import add
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.data import limits
+from bayeslin.data.design import Design
+from bayeslin.data.matrix import Matrix
+from bayeslin.data.rows import Block, Rows
+from bayeslin.moments.basis import Basis, factorise, factorise_surely
+from bayeslin.moments.elimination import magnitudes
+from bayeslin.moments.extended import Extended, exact_product, inner_products
+from bayeslin.moments.sums import (
+    PRECISE_CELLS,
+    Moments,
+    accumulate,
+    exactly_shifted,
+    require_no_underflow,
+)
+from bayeslin.moments.wide import WIDE_FROM, few_blocks, solve_wide
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """What every kind of fit starts from."""
+
+    design: Design
+    basis: Basis
+    moments: Moments | None  # None if the data are so wide that they were never formed
+    rows: Rows | None  # None once saved or updated
+
+
+def solve(rows: Rows) -> Solution:
+    design = rows.design
+    if design.width > WIDE_FROM and (blocks := few_blocks(rows)):
+        return Solution(design, solve_wide(design, blocks), None, rows)
+    if design.width > limits.COLUMNS + 1:
+        raise design.too_wide(limits.COLUMNS)
+    moments = accumulate(rows)
+    basis = factorise(moments, design.formula.intercept, design.constant_columns)
+    if basis is None or len(basis.aliased):
+        require_no_underflow(rows, moments)
+    if basis is None:
+        means = np.zeros(design.width + 1)
+        dense = design.dense_columns[1:]
+        means[dense] = moments.shift[dense] + moments.gram[0, dense] / moments.gram[0, 0]
+        moments = accumulate(rows, means, precise=True)
+        basis = _refine(rows, moments, factorise_surely(moments, design.formula.intercept))
+    return Solution(design, basis, moments, rows)
+
+
+def extend(solution: Solution, rows: Rows) -> Solution:
+    """The solution on the old rows and the new, from the moments of the old."""
+    old, design = solution.moments, solution.design
+    assert old is not None
+    moments = old + accumulate(rows, old.shift, precise=old.low is not None)
+    basis = factorise(moments, design.formula.intercept, design.constant_columns)
+    if basis is None:
+        moments = old + accumulate(rows, old.shift, precise=True)
+        basis = factorise_surely(moments, design.formula.intercept)
+    return Solution(design, basis, moments, None)
+
+
+def _refine(rows: Rows, moments: Moments, basis: Basis) -> Basis:
+    """Sum the residuals themselves, if even precise moments leave RSS under 13 digits."""
+    terms = np.abs(basis.residual_map) @ magnitudes(moments)[not basis.centred]
+    if not basis.df_resid or basis.rss > (2.0**-25 * terms) ** 2:
+        return basis
+
+    def squares(block: Block) -> float:
+        residuals = precise_residuals(replace(basis, rss=1.0), block.xy)
+        return float(residuals @ (residuals if block.mass is None else residuals * block.mass))
+
+    return basis.with_rss(rows.reduce(squares, add, None))
+
+
+def precise_residuals(basis: Basis, xy: Matrix) -> Array:
+    """The residuals of a block that is not shifted, without the digits that cancelling costs."""
+    if basis.residual_low is None or not basis.rss:
+        return basis.residuals(xy.holding(xy.values - xy.arrange(basis.shift)[:, None]))
+    solution = Extended(basis.residual_map, basis.residual_low)
+
+    def residuals(part: Matrix) -> Array:
+        z = exactly_shifted(part, basis.shift)
+        factors = Extended(part.arrange(solution.high), part.arrange(solution.low))[:, None]
+        if part.slots is not None:
+            factors = Extended(*(np.repeat(v, len(part), 1) for v in (factors.high, factors.low)))
+            factors[: len(part.slots)] = solution[part.slots]
+        terms = exact_product(z.high, factors.high)
+        terms.low += z.low * factors.high + z.high * factors.low
+        return np.asarray(
+            inner_products(terms.T, Extended.of(np.ones((1, len(z.high))))).high[:, 0]
+        )
+
+    step = max(256, PRECISE_CELLS // len(xy.values))
+    return np.concatenate([residuals(xy[at : at + step]) for at in range(0, len(xy), step)])

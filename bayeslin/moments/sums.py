@@ -1,0 +1,165 @@
+"""Moments: all that a Gaussian linear model needs to know of its rows."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.data.columns import Chunk
+from bayeslin.data.matrix import Matrix, full
+from bayeslin.data.parallel import merge_in_tree
+from bayeslin.data.rows import Block, Rows, no_rows, out_of_range, part_of
+from bayeslin.moments.extended import Extended, exact_product, exact_sum, inner_products
+
+HEAD_ROWS = 2048
+PRECISE_CELLS = 1 << 16  # the slices of this many values stay in a core's cache
+
+
+@dataclass(frozen=True, slots=True)
+class Census:
+    n: int  # observations: the rows used, each as often as its count
+    log_weights: float
+    dropped: Mapping[str, int]
+
+    @classmethod
+    def of(cls, block: Block) -> "Census":
+        n = len(block) if block.counts is None else int(block.counts.sum())
+        logs = 0.0 if block.weights is None else float(np.log(block.weights) @ block.repeats)
+        return cls(n, logs, block.rows.dropped)
+
+    def __add__(self, other: "Census") -> "Census":
+        dropped = self.dropped
+        if other.dropped:
+            dropped = dict(Counter(dropped) + Counter(other.dropped))
+        return Census(self.n + other.n, self.log_weights + other.log_weights, dropped)
+
+
+@dataclass(frozen=True, slots=True)
+class Moments:
+    """The Gram matrix ZᵀWZ of Z = [1, X, y] − shift. Those of one shift merge by addition.
+
+    A shift near the means keeps the sums small, so that centring cancels few digits. Precise
+    moments also hold `low`, the digits beyond a double's.
+    """
+
+    gram: Any
+    low: Any
+    shift: Array
+    census: Census
+
+    @property
+    def extended(self) -> Extended:
+        return Extended.of(self.gram) if self.low is None else Extended(self.gram, self.low)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        census = self.census + other.census
+        if self.low is None and other.low is None:
+            return Moments(self.gram + other.gram, None, self.shift, census)
+        total = self.extended + other.extended
+        return Moments(total.high, total.low, self.shift, census)
+
+    def filled(self) -> "Moments":
+        """With dense matrices: sums over blocks stay sparse where a factor has many levels."""
+        if isinstance(self.gram, np.ndarray):
+            return self
+        low = None if self.low is None else full(self.low)
+        return Moments(full(self.gram), low, self.shift, self.census)
+
+    def select(self, columns: Sequence[int] | Array) -> "Moments":
+        """The moments of these columns of X, in this order."""
+        kept = np.array([0, *columns, -1], dtype=int)
+        square = np.ix_(kept, kept)
+        low = None if self.low is None else self.low[square]
+        return Moments(self.gram[square], low, self.shift[kept], self.census)
+
+    def unshifted(self) -> "Moments":
+        """The moments of [1, X, y]: G + g·sᵀ + s·gᵀ + G₀₀·s·sᵀ, where g is G's first column."""
+        gram, shift = self.extended, Extended.of(self.shift)
+        half = (gram[0] + shift * gram[0, 0] * Extended.of(0.5))[:, None] * shift
+        gram = gram + half + half.T
+        low = None if self.low is None else gram.low
+        return Moments(gram.high, low, np.zeros_like(self.shift), self.census)
+
+
+def block_moments(
+    xy: Matrix, mass: Array | None, census: Census, shift: Array, precise: bool
+) -> Moments:
+    """Precise moments start from a block that is not yet shifted, as shifting rounds."""
+    if not precise:
+        return Moments(xy.gram(mass), None, shift, census)
+    step = max(1024, PRECISE_CELLS // xy.width) if xy.slots is None else max(len(xy), 1)
+    parts = (slice(start, start + step) for start in range(0, len(xy), step))
+    grams = (_precise_gram(xy[rows], None if mass is None else mass[rows], shift) for rows in parts)
+    gram = merge_in_tree(add, grams) or Extended.of(xy.gram())
+    return Moments(gram.high, gram.low, shift, census)
+
+
+def exactly_shifted(xy: Matrix, shift: Array) -> Extended:
+    return exact_sum(xy.values, -xy.arrange(shift)[:, None])
+
+
+def _precise_gram(xy: Matrix, mass: Array | None, shift: Array) -> Extended:
+    z = exactly_shifted(xy, shift)
+    if mass is not None:
+        root = Extended.of(mass) * Extended.of(mass).inverse_root()
+        scaled = exact_product(z.high, root.high)
+        z = Extended(scaled.high, scaled.low + z.low * root.high + z.high * root.low)
+    return inner_products(z, z, xy.cross)
+
+
+def accumulate(rows: Rows, shift: Array | None = None, *, precise: bool = False) -> Moments:
+    """One pass over the rows. Any shift gives the same fit; by default, the first rows' means."""
+    if shift is None:
+        head = _head(rows)
+        shift = rough_means(head.xy)
+        if head.rows.chunk.size == rows.source.size and not precise:
+            head.xy.values -= head.xy.arrange(shift)[:, None]
+            return block_moments(head.xy, head.mass, Census.of(head), shift, False).filled()
+    common = shift
+
+    def work(block: Block) -> Moments:
+        return block_moments(block.xy, block.mass, Census.of(block), common, precise)
+
+    moments = rows.reduce(work, add, None if precise else shift, empty=True)
+    if not moments.census.n:
+        raise no_rows(dict(moments.census.dropped))
+    return moments.filled()
+
+
+def rough_means(xy: Matrix) -> Array:
+    shift = xy.values.sum(axis=1) / len(xy)
+    if xy.slots is not None:
+        dense, shift = shift[len(xy.slots) :], np.zeros(xy.width)
+        shift[xy.dense_at] = dense
+    shift[0] = 0
+    return np.asarray(shift)
+
+
+def _head(rows: Rows) -> Block:
+    """The first few usable rows, not shifted."""
+    reader, source = rows.reader, rows.source
+
+    def first_usable(chunk: Chunk) -> Block | None:
+        if chunk.size <= HEAD_ROWS:
+            return reader.block(chunk, None) or None
+        parts = (part_of(chunk, at, at + HEAD_ROWS) for at in range(0, chunk.size, HEAD_ROWS))
+        return next(filter(None, (reader.block(part, None) for part in parts)), None)
+
+    heads = source.map(first_usable) if source.size is None else map(first_usable, source.chunks())
+    head = next(filter(None, heads), None)
+    if head is None:
+        raise no_rows(dict(rows.reduce(Census.of, add, None, empty=True).dropped))
+    return head
+
+
+def require_no_underflow(rows: Rows, moments: Moments) -> None:
+    """A column whose squares vanish would pass for a constant."""
+    if moments.gram.diagonal().min() < 1e-280:
+        xy = _head(rows).xy
+        sizes = np.abs(xy.values).max(axis=1)
+        if (tiny := (sizes > 0) & (sizes < 1e-140)).any():
+            raise out_of_range(rows.design, xy, int(tiny.argmax()))

@@ -1,0 +1,136 @@
+"""Linear functions of the coefficients, and what any kind of fit must be able to say of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from bayeslin.arrays import EPSILON, Array
+from bayeslin.data.matrix import Matrix
+from bayeslin.moments.basis import Basis
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """One function for each row of `z`, or, if `z` is None, the coefficients themselves.
+
+    Let the estimate in Q's coordinates move by Δθ, and the aliased coefficients take the values
+    η while the fitted values stay. Then each function is value + loadingsᵀ·Δθ + excessᵀ·η.
+    """
+
+    basis: Basis
+    z: Matrix | None = None
+
+    @classmethod
+    def of_rows(cls, basis: Basis, z: Matrix) -> "Targets":
+        """The mean response at new rows."""
+        if basis.first and basis.constant is not None:
+            # The basis has 1 where the model has a sum of columns, which new rows may not keep.
+            constant, shift = np.append(0.0, basis.constant), basis.shift[:-1]
+            gap = z.times(constant) + (constant @ shift - 1)
+            if np.abs(gap).max(initial=0) > 1e-10:
+                return cls(basis, basis.lift((z.to_array() + shift[:, None])[1:]))
+        return cls(basis, z)
+
+    @cached_property
+    def value(self) -> Array:
+        """Under least squares, with aliased coefficients at 0."""
+        basis, z = self.basis, self.z
+        if z is None:
+            return basis.coef
+        constants = z.values[0 if z.slots is None else len(z.slots)]
+        return np.asarray(basis.shift[-1] * constants - z.times(basis.residual_map[:-1]))
+
+    @cached_property
+    def loadings(self) -> Array:
+        return self.basis.coef_map.T if self.z is None else self.z.times(self.basis.whitener)
+
+    @cached_property
+    def squared_length(self) -> Array:
+        """‖loadings‖²: the variance of the least-squares value when σ is 1."""
+        if self.z is None:
+            return np.asarray(np.vecdot(self.basis.coef_map, self.basis.coef_map))
+        return self.basis.leverage(self.z)
+
+    @cached_property
+    def _unshifted(self) -> Array:
+        assert self.z is not None
+        z = self.z.to_array()
+        return np.asarray((z + np.outer(self.basis.shift[:-1], z[0]))[self.basis.first :])
+
+    @cached_property
+    def excess(self) -> Array:
+        basis = self.basis
+        if self.z is None:
+            excess = np.zeros((len(basis.aliased), len(basis.coef)))
+            excess[:, basis.solved] = -basis.aliases.T
+            excess[np.arange(len(excess)), basis.aliased] = 1
+            return excess
+        if not len(basis.aliased):
+            return np.empty((0, len(self.z)))
+        functions = self._unshifted
+        return np.asarray(functions[basis.aliased] - basis.aliases.T @ functions[basis.solved])
+
+    @cached_property
+    def estimable(self) -> Array:
+        """Whether the data determine each function: whether its excess is only rounding."""
+        basis = self.basis
+        if self.z is None:
+            estimable = np.zeros(len(basis.coef), dtype=bool)
+            estimable[basis.solved] = ~basis.aliases.any(axis=1)
+            return estimable
+        if not len(basis.aliased):
+            return np.ones(len(self.z), dtype=bool)
+        z = np.abs(self.z.to_array())
+        typical = 1e-8 * basis.column_lengths / basis.total_weight**0.5
+        slack = 1e-8 * z + np.outer(typical + 16 * EPSILON * np.abs(basis.shift[:-1]), z[0])
+        slack[0] = 16 * EPSILON * z[0]
+        slack = slack[basis.first :]
+        allowed = slack[basis.aliased] + np.abs(basis.aliases.T) @ slack[basis.solved]
+        return np.asarray((np.abs(self.excess) <= allowed).all(axis=0))
+
+
+class Estimates(NamedTuple):
+    value: Array
+    se: Array
+    lower: Array
+    upper: Array
+
+
+class Prediction(NamedTuple):
+    value: Array
+    mean_lower: Array
+    mean_upper: Array
+    lower: Array
+    upper: Array
+
+
+class Noise(NamedTuple):
+    """What sets the spread of new observations: their weights, and the columns of `noise_scale`."""
+
+    weights: Array | float
+    scale_columns: Array | None = None
+
+
+class Inference(Protocol):
+    """Least squares, ridge and both posteriors answer these, so analyses are written once."""
+
+    @property
+    def coef(self) -> Array: ...
+
+    @property
+    def se(self) -> Array: ...
+
+    @property
+    def cov(self) -> Array: ...
+
+    @property
+    def sigma(self) -> float: ...
+
+    @property
+    def fvu(self) -> float: ...
+
+    def estimate(self, targets: Targets, level: float) -> Estimates: ...
+
+    def predict(self, targets: Targets, noise: Noise, level: float) -> Prediction: ...

@@ -1,0 +1,104 @@
+"""More columns than rows: a Basis from the rows themselves, with no p × p matrix."""
+
+from dataclasses import replace
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from bayeslin.arrays import EPSILON, Array
+from bayeslin.data import limits
+from bayeslin.data.design import Design
+from bayeslin.data.matrix import Matrix
+from bayeslin.data.rows import Block, Rows, no_rows
+from bayeslin.errors import BayeslinError
+from bayeslin.moments.basis import Basis, factorise_surely
+from bayeslin.moments.sums import Census, block_moments, rough_means
+
+WIDE_FROM = 300  # columns; with fewer, the Gram matrix is cheap however few the rows
+
+
+def few_blocks(rows: Rows) -> list[Block] | None:
+    """All the blocks, if they hold fewer rows than there are columns and are not too many."""
+    width = rows.design.width
+    most = min(width - 1, limits.WIDE_CELLS // width)
+    if (rows.source.size or 0) > most:
+        return None
+    blocks, size = [], 0
+    for block in rows.map(lambda block: block, None, empty=True):
+        blocks.append(block)
+        if (size := size + len(block)) > most:
+            return None
+    if not size:
+        raise no_rows(dict(reduce(add, map(Census.of, blocks)).dropped) if blocks else {})
+    return blocks
+
+
+def solve_wide(design: Design, blocks: list[Block]) -> Basis:
+    """Solve on the first columns that span the rest, and then express the rest in them."""
+    xy = np.hstack([block.xy.to_array() for block in blocks])
+    mass = np.concatenate([block.precision * block.repeats for block in blocks])
+    census, intercept = reduce(add, map(Census.of, blocks)), design.formula.intercept
+    shift = rough_means(Matrix.dense(xy))
+    shift[np.setdiff1d(np.arange(design.width), design.dense_columns)] = 0
+    z = xy - shift[:, None] if intercept else xy
+    chosen = _spanning(z[design.first : -1], np.linalg.norm(xy[design.first : -1], axis=1))
+    used = np.array([0, *(j for j in chosen + design.first if j), design.width])
+    moments = block_moments(Matrix.dense(xy[used]), mass, census, shift[used], precise=True)
+    small = factorise_surely(moments, intercept)
+    if not small.rank:
+        raise BayeslinError("Every column is zero in the rows used, so there is nothing to fit.")
+
+    def widen(values: Array, at: Array, size: int) -> Array:
+        wide = np.zeros((size, *values.shape[1:]))
+        wide[at] = values
+        return wide
+
+    shift = shift if small.centred else np.zeros_like(shift)
+    weighted_q = small.whitener.T @ (xy[used[:-1]] - small.shift[:-1, None]) * mass
+    root = weighted_q @ (xy[:-1] - shift[:-1, None]).T
+    size = design.width - design.first
+    at = used[design.first : -1] - design.first
+    solved = np.delete(at, small.aliased)
+    aliased = np.setdiff1d(np.arange(size), solved)
+    aliases = small.coef_map @ root[:, aliased + design.first]
+    if small.constant is not None:
+        aliases += np.outer(small.constant, shift[aliased + design.first])
+    lengths = np.sqrt(xy[aliased + design.first] ** 2 @ mass)
+    noise = np.outer(np.linalg.norm(small.coef_map, axis=1), 1e3 * EPSILON * lengths)
+    aliases[np.abs(aliases) <= noise] = 0
+    return replace(
+        small,
+        shift=shift,
+        root=root,
+        whitener=widen(small.whitener, used[:-1], design.width),
+        residual_map=widen(small.residual_map, used, design.width + 1),
+        residual_low=None,
+        coef=widen(small.coef, at, size),
+        coef_map=widen(small.coef_map, at, size),
+        constant=None if small.constant is None else widen(small.constant, at, size),
+        aliased=aliased,
+        aliases=np.delete(aliases, small.aliased, axis=0),
+    )
+
+
+def _spanning(columns: Array, given_lengths: Array) -> Array:
+    """Each column that adds to those before it, by Gram–Schmidt with every step done twice."""
+    size = columns.shape[1]
+    basis = np.empty((size, size))
+    chosen: list[int] = []
+    for start in range(0, len(columns), 64):
+        batch, old = columns[start : start + 64].copy(), len(chosen)
+        noise = 1e-10 * np.linalg.norm(batch, axis=1) + 8 * EPSILON * given_lengths[start:][:64]
+        for _ in range(2):
+            batch -= batch @ basis[:old].T @ basis[:old]
+        for j in np.flatnonzero(np.linalg.norm(batch, axis=1) > noise):
+            column, fresh = batch[j], basis[old : len(chosen)]
+            for _ in range(2):
+                column -= fresh @ column @ fresh
+            if (length := np.linalg.norm(column)) > noise[j]:
+                basis[len(chosen)] = column / length
+                chosen.append(start + j)
+                if len(chosen) == size:
+                    return np.array(chosen)
+    return np.array(chosen, dtype=int)
