@@ -3,7 +3,6 @@
 import re
 import textwrap
 import unicodedata
-from collections.abc import Sequence
 
 from bayeslin.render.document import (
     Bullets,
@@ -14,7 +13,7 @@ from bayeslin.render.document import (
     Part,
     Picture,
 )
-from bayeslin.render.layout import Column, columns, full_rows, group_runs
+from bayeslin.render.layout import columns, full_rows, group_runs
 
 _LINE = 100
 _GAP = "  "
@@ -73,10 +72,10 @@ def _wrapped(text: str, bullet: str = "") -> list[str]:
 
 
 def _grid(grid: Grid) -> list[str]:
-    layout, rows = columns(grid), full_rows(grid)
+    layout, rows = columns(grid, len), full_rows(grid)
     cells = [
-        [printable(title), *_on_point([row[at] for row in rows], layout[at])]
-        for at, title in enumerate(grid.header)
+        [printable(cell) + " " * int(column.padding(cell)) for cell in texts]
+        for column, *texts in zip(layout, grid.header, *rows, strict=True)
     ]
     widths = [max(map(display_width, column)) for column in cells]
     titles, underlines = [], []
@@ -95,12 +94,6 @@ def _grid(grid: Grid) -> list[str]:
     for at, line in enumerate(body):
         lines += [rule, line] if at in grid.rules else [line]
     return [line.rstrip() for line in lines]
-
-
-def _on_point(cells: Sequence[str], column: Column) -> list[str]:
-    room = max(map(len, column.tails), default=0)
-    halves = map(column.split, cells)
-    return [printable(head if tail is None else head + tail.ljust(room)) for head, tail in halves]
 
 
 def _padded(text: str, width: int, align: str) -> str:
