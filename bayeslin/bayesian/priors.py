@@ -60,6 +60,23 @@ class Bounded(Prior):
         }
         return replace(self, **spreads)
 
+    @property
+    def centre(self) -> float | None:
+        return getattr(self, "loc", getattr(self, "mean", None))
+
+    @property
+    def mixing(self) -> tuple[float, float, float] | None:
+        """(a, c, k), if the prior is normal given a precision c·gᵏ, with g ~ Gamma(a, 1)."""
+        return None
+
+    def precision(self, square: float) -> float:
+        """The mean of that precision, given a squared distance from the centre."""
+        return 0.0
+
+    def distribution(self, stats: Any) -> Any:
+        """The prior before any bounds cut it off, from the module scipy.stats."""
+        return stats.uniform(self.lower, self.upper - self.lower)
+
 
 @dataclass(frozen=True, repr=False)
 class Flat(Bounded):
@@ -71,6 +88,12 @@ class Normal(Bounded):
     mean: float
     sd: float
 
+    def precision(self, square: float) -> float:
+        return self.sd**-2
+
+    def distribution(self, stats: Any) -> Any:
+        return stats.norm(self.mean, self.sd)
+
 
 @dataclass(frozen=True, repr=False)
 class StudentT(Bounded):
@@ -78,17 +101,47 @@ class StudentT(Bounded):
     loc: float
     scale: float
 
+    @property
+    def mixing(self) -> tuple[float, float, float]:
+        return self.df / 2, 2 / (self.df * self.scale**2), 1
+
+    def precision(self, square: float) -> float:
+        return (self.df + 1) / (self.df * self.scale**2 + square)
+
+    def distribution(self, stats: Any) -> Any:
+        return stats.t(self.df, self.loc, self.scale)
+
 
 @dataclass(frozen=True, repr=False)
 class Cauchy(Bounded):
     loc: float
     scale: float
 
+    @property
+    def mixing(self) -> tuple[float, float, float]:
+        return StudentT(1, self.loc, self.scale).mixing
+
+    def precision(self, square: float) -> float:
+        return 2 / (self.scale**2 + square)
+
+    def distribution(self, stats: Any) -> Any:
+        return stats.cauchy(self.loc, self.scale)
+
 
 @dataclass(frozen=True, repr=False)
 class Laplace(Bounded):
     loc: float
     scale: float
+
+    @property
+    def mixing(self) -> tuple[float, float, float]:
+        return 1, 0.5 / self.scale**2, -1
+
+    def precision(self, square: float) -> float:
+        return 1 / (self.scale * math.sqrt(square))
+
+    def distribution(self, stats: Any) -> Any:
+        return stats.laplace(self.loc, self.scale)
 
 
 @dataclass(frozen=True, repr=False)
@@ -108,6 +161,11 @@ class Horseshoe(Prior):
     def widened(self, factor: float) -> Self:
         return replace(self, slab_scale=self.slab_scale * factor)
 
+    def odds(self, slopes: int) -> float:
+        """nonzero/(D − nonzero)."""
+        nonzero = min(self.nonzero or max(slopes / 10, 1), slopes / 2)
+        return nonzero / (slopes - nonzero)
+
 
 @dataclass(frozen=True, repr=False)
 class SigmaPrior(Prior):
@@ -123,6 +181,13 @@ class SigmaPrior(Prior):
 
     def log_density(self, sigma: Any, xp: Any = np) -> Any:
         """On NumPy arrays, or on PyTensor's with `xp=pytensor.tensor`."""
+        raise NotImplementedError
+
+    def standardised(self) -> Self:
+        """The prior of σ/typical."""
+        return replace(self, **{name: 1.0 for name in ("scale", "mean") if hasattr(self, name)})
+
+    def draw(self, random: np.random.Generator, size: int) -> Any:
         raise NotImplementedError
 
 
@@ -155,6 +220,9 @@ class Exponential(SigmaPrior):
     def log_density(self, sigma: Any, xp: Any = np) -> Any:
         return -sigma / self.mean - math.log(self.mean)
 
+    def draw(self, random: np.random.Generator, size: int) -> Any:
+        return random.exponential(self.mean, size)
+
 
 @dataclass(frozen=True, repr=False)
 class HalfNormal(SigmaPrior):
@@ -162,6 +230,9 @@ class HalfNormal(SigmaPrior):
 
     def log_density(self, sigma: Any, xp: Any = np) -> Any:
         return -0.5 * (sigma / self.scale) ** 2 + math.log((2 / math.pi) ** 0.5 / self.scale)
+
+    def draw(self, random: np.random.Generator, size: int) -> Any:
+        return self.scale * np.abs(random.standard_normal(size))
 
 
 @dataclass(frozen=True, repr=False)
@@ -177,6 +248,9 @@ class HalfStudentT(SigmaPrior):
         gammas = math.lgamma(self.tail / 2) - math.lgamma(self.df / 2)
         peak = gammas + math.log(2 / (self.scale * math.sqrt(self.df * math.pi)))
         return peak - self.tail / 2 * xp.log1p((sigma / self.scale) ** 2 / self.df)
+
+    def draw(self, random: np.random.Generator, size: int) -> Any:
+        return self.scale * np.abs(random.standard_t(self.df, size))
 
 
 @dataclass(frozen=True, repr=False)

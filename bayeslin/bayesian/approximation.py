@@ -1,0 +1,131 @@
+"""A conjugate model close to the real one. It sets the sampler's coordinates, never its target."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayeslin.arrays import EPSILON, Array
+from bayeslin.bayesian.draws import Sampling
+from bayeslin.bayesian.exact import Exact
+from bayeslin.bayesian.horseshoe import Horseshoes
+from bayeslin.bayesian.integration import Lattice, integrate
+from bayeslin.bayesian.model import Gaussian, Model
+from bayeslin.bayesian.priors import Bounded, Cauchy
+from bayeslin.bayesian.rotation import Rotation
+from bayeslin.bayesian.simulation import log_stated_prior
+
+
+@dataclass(frozen=True, eq=False)
+class Others:
+    """The priors that are not Gaussian, on x = coefficient − its prior's centre.
+
+    Those of fixed precision come first, then scale mixtures, then Cauchy stand-ins for horseshoes.
+    """
+
+    at: list[int]
+    priors: list[Bounded]
+    centres: Array
+    least_squares: Array
+    lower: Array
+    upper: Array
+
+    @classmethod
+    def of(cls, model: Model) -> "Others":
+        basis, shoes = model.basis, Horseshoes.of(model)
+        own = [(j, prior) for j, prior in model.others.items() if isinstance(prior, Bounded)]
+        priors = dict(sorted(own, key=lambda pair: pair[1].mixing is not None))
+        sigma = (basis.rss / basis.df_resid) ** 0.5 if basis.rss else _response_scale(model) / 2
+        scales = sigma * shoes.global_scale[shoes.group] / shoes.column_sds
+        priors |= {j: Cauchy(0, scale) for j, scale in zip(shoes.members, scales, strict=True)}
+        coef = basis.coef
+        centres = np.array([coef[j] if p.centre is None else p.centre for j, p in priors.items()])
+        lower, upper = np.reshape([(p.lower, p.upper) for p in priors.values()], (-1, 2)).T
+        relative = (values - centres for values in (coef[list(priors)], lower, upper))
+        return cls(list(priors), list(priors.values()), centres, *relative)
+
+
+@dataclass(frozen=True, eq=False)
+class Approximation:
+    """The posterior with each of the other priors replaced by a site, root·x ~ N(target, 1)."""
+
+    others: Others
+    root: Array
+    target: Array
+    precision: Array  # the part of root² that stands for the prior itself, and not for its bounds
+    rotation: Rotation
+    lattice: Lattice  # for log σ
+    sigma: float
+    loadings: Array  # x = origin + loadings·u
+    origin: Array
+
+    def moments(self) -> tuple[Array, Array]:
+        """The mean and variance of x, given σ."""
+        means, variances = self.rotation.given(np.array([self.sigma]))
+        return self.origin + self.loadings @ means[0], self.loadings**2 @ variances[0]
+
+    def log_mass(self) -> float:
+        """Laplace's estimate of the real posterior's mass around this mode."""
+        x, others = self.moments()[0], self.others
+        sites = np.log(self.root) - 0.5 * (self.root * x - self.target) ** 2
+        priors = map(log_stated_prior, others.priors, others.centres + x)
+        return float(self.lattice.log_integral + sum(priors) - sites.sum())
+
+
+def approximate(model: Model) -> Approximation:
+    """A heavy-tailed prior in conflict with the data gives two modes, so start from both."""
+    others = Others.of(model)
+    sds = model.column_sds[others.at]
+    sizes = model.response_sd / np.where(sds > 0, sds, 1.0)
+    near_data = _settle(model, others, others.least_squares, sizes)
+    if not any(prior.mixing for prior in others.priors):
+        return near_data
+    near_prior = _settle(model, others, np.zeros(len(sizes)), 1e-6 * sizes)
+    return max(near_data, near_prior, key=Approximation.log_mass)
+
+
+def _settle(model: Model, others: Others, x: Array, sd: Array) -> Approximation:
+    """EM for scale mixtures, and Newton's method on a barrier log(x − lower) + log(upper − x).
+
+    Against an active bound the posterior is exponential, and the barrier gives its mean and sd.
+    """
+    lower, upper = others.lower, others.upper
+    margin = np.minimum(sd / model.basis.n**0.5, (upper - lower) / 4)
+    x = np.clip(x, lower + margin, upper - margin)
+    for _ in range(40):
+        pairs = zip(others.priors, x * x + sd * sd, strict=True)
+        precision = np.array([prior.precision(square) for prior, square in pairs])
+        below, above = (np.maximum(gap, EPSILON * np.abs(x)) for gap in (x - lower, upper - x))
+        barrier = below**-2 + above**-2
+        root = np.sqrt(precision + barrier)
+        target = (barrier * x + 1 / below - 1 / above) / root
+        fit = _with_sites(model, others, root, target, precision)
+        mean, variance = fit.moments()
+        change = np.maximum(np.abs(mean - x), np.abs(variance**0.5 - sd))
+        x, sd = np.clip(mean, x - 0.9 * below, x + 0.9 * above), variance**0.5
+        if (change <= 0.03 * sd).all():
+            break
+    return fit
+
+
+def _with_sites(
+    model: Model, others: Others, root: Array, target: Array, precision: Array
+) -> Approximation:
+    basis, on_phi, estimates = model.basis, model.coef_map[others.at], others.least_squares
+    sites = Gaussian("", "", root[:, None] * on_phi, target - root * estimates)
+    exact = Exact(replace(model, gaussians=(*model.gaussians, sites), stated={}), Sampling(0, 0, 0))
+    low, high = exact.log_sigma_range
+    # A site is soft, and a bound is not: it adds at least this much to the length of the residuals.
+    gaps = np.abs(np.clip(estimates, others.lower, others.upper) - estimates)
+    fixed = ~on_phi[:, basis.rank :].any(axis=1)
+    if forced := (gaps / np.linalg.norm(on_phi, axis=1))[fixed].max(initial=0):
+        low = float(np.clip(np.log(forced / basis.n**0.5) - 1, low, high - 1))
+    lattice, rotation = integrate(exact.log_joint, low, high, 0), exact.rotation
+    sigma = float(np.exp(lattice.rough_quantiles(np.array(0.5))))
+    loadings, origin = rotation.loadings(on_phi.T).T, estimates + on_phi @ rotation.offset
+    return Approximation(
+        others, root, target, precision, rotation, lattice, sigma, loadings, origin
+    )
+
+
+def _response_scale(model: Model) -> float:
+    return float(model.response_sd * model.basis.mean_weight**0.5)

@@ -1,0 +1,124 @@
+"""A posterior as ArviZ's tree of groups. The response is "y", whatever its column is called."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.bayesian.draws import Draws
+from bayeslin.bayesian.exact import Exact
+from bayeslin.bayesian.model import Model
+from bayeslin.bayesian.noise import Cases, scale_names
+from bayeslin.bayesian.sampled import Sampled
+from bayeslin.bayesian.simulation import log_priors, prior_draws
+from bayeslin.data.rows import Block, Rows
+from bayeslin.errors import BayeslinError
+
+MOST_CELLS = 100_000_000  # in a group with a value for every draw and row: 800 MB
+MOST_OBSERVED = 1_000_000  # rows that are included unasked
+
+_DIMS = {
+    "coef": ["term"],
+    "noise_scale": ["scale_term"],
+    "tau": ["horseshoe"],
+    "slab": ["horseshoe"],
+    "y": ["row"],
+}
+
+
+def to_arviz(
+    posterior: Exact | Sampled,
+    rows: Rows | None,
+    *,
+    log_likelihood: bool = False,
+    predictive: bool = False,
+    prior: bool = False,
+) -> Any:
+    """An `xarray.DataTree`. A row appears as often as its count."""
+    import xarray
+    from arviz_base import dict_to_dataset
+
+    model, draws, basis = posterior.model, posterior.draws, posterior.model.basis
+    by_row = log_likelihood or predictive or (prior and rows is not None)
+    if by_row:
+        _require_room(model, draws, rows, log_likelihood)
+    random = np.random.default_rng([posterior.sampling.seed, 3])
+
+    def each_row(work: Callable[[Cases], Array]) -> dict[str, Array]:
+        assert rows is not None
+        # In order and in one thread, because the rows share a stream of random numbers.
+        blocks = rows.map(lambda block: Cases.of(model, block), basis.shift)
+        repeated = (c[np.repeat(np.arange(len(c.x)), c.counts.astype(int))] for c in blocks)
+        values, at = np.empty((len(draws.sigma), basis.n)), 0
+        for part in (part for cases in repeated for part in cases.parts(len(values))):
+            values[:, at : at + len(part.x)] = work(part).T
+            at += len(part.x)
+        return {"y": values}
+
+    groups = {
+        "posterior": _variables(model, draws),
+        "sample_stats": dict(draws.statistics),
+        "log_prior": log_priors(model, draws),
+    }
+    if prior:
+        before = prior_draws(model, posterior.sampling, rows)
+        groups["prior"] = _variables(model, before)
+        if rows is not None:
+            groups["prior_predictive"] = each_row(lambda cases: cases.simulate(before, random))
+    if log_likelihood:
+        groups["log_likelihood"] = each_row(lambda cases: cases.log_likelihood(draws))
+    if predictive:
+        groups["posterior_predictive"] = each_row(lambda cases: cases.simulate(draws, random))
+
+    terms = [name for j, name in enumerate(model.names) if j not in model.dropped]
+    coords = {"term": terms, "scale_term": list(scale_names(model.specification))}
+    datasets = {
+        name: dict_to_dataset(
+            {key: v.reshape(draws.chains, -1, *v.shape[1:]) for key, v in group.items()},
+            sample_dims=["chain", "draw"],
+            dims={key: _DIMS[key] for key, v in group.items() if v.ndim > 1},
+            coords=coords,
+            check_conventions=False,
+        )
+        for name, group in groups.items()
+        if group
+    }
+    if rows is not None and (by_row or (rows.source.size and basis.n <= MOST_OBSERVED)):
+        observed = {"y": rows.collect(_observed, None)}
+        datasets["observed_data"] = dict_to_dataset(observed, sample_dims=[], dims=_DIMS)
+    return xarray.DataTree.from_dict(datasets)
+
+
+def _require_room(model: Model, draws: Draws, rows: Rows | None, log_likelihood: bool) -> None:
+    if rows is None:
+        raise BayeslinError(
+            "A saved or updated model has no rows to give values for. Fit it again."
+        )
+    if log_likelihood and model.is_point_mass:
+        raise BayeslinError("The fit is perfect and σ is 0, so no row has a log-likelihood.")
+    if len(draws.sigma) * model.basis.n > MOST_CELLS:
+        raise BayeslinError(
+            f"A value for each of {len(draws.sigma):,} draws and {model.basis.n:,} rows is more "
+            f"than the limit of {MOST_CELLS:,}. Use fewer draws, or loo() and check(), which work "
+            "in blocks."
+        )
+
+
+def _variables(model: Model, draws: Draws) -> dict[str, Array]:
+    """An undefined R² is left out, because ArviZ cannot summarise NaN."""
+    r2 = 1 - draws.fvu(model)
+    variables = {
+        "coef": np.delete(draws.coefficients(model), model.dropped, axis=1),
+        "sigma": draws.sigma,
+        "r2": None if np.isnan(r2).all() else r2,
+        "nu": draws.nu,
+        "noise_scale": draws.gamma,
+        **draws.latent,
+    }
+    return {name: values.copy() for name, values in variables.items() if values is not None}
+
+
+def _observed(block: Block) -> Array:
+    y = block.y if block.offset is None else block.y + block.offset
+    return np.repeat(y, block.repeats.astype(int))

@@ -1,0 +1,170 @@
+"""The noise about the mean response: row i has scale σ·exp(γ·sᵢ)/√wᵢ, and is normal or t."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from operator import add
+
+import numpy as np
+from scipy.special import betaln
+
+from bayeslin.arrays import Array
+from bayeslin.bayesian.draws import Draws
+from bayeslin.bayesian.model import Model, Specification
+from bayeslin.data.design import Design
+from bayeslin.data.matrix import Matrix
+from bayeslin.data.rows import Block, Rows
+from bayeslin.errors import BayeslinError, listed
+from bayeslin.moments.targets import Noise, Targets
+
+NU_LEAST, NU_SHAPE, NU_RATE = 2.0, 2.0, 0.1  # ν > 2 keeps the variance, and so R², defined
+PART_CELLS = 1 << 18
+
+
+def noise_statements(specification: Specification) -> dict[str, str]:
+    """The priors of the noise's own parameters in words, by what each is a prior on."""
+    words = {}
+    if specification.noise == "student":
+        words["ν"] = f"{NU_LEAST:g} + Gamma(shape={NU_SHAPE:g}, rate={NU_RATE:g})"
+    if names := scale_names(specification):
+        words[f"log σ on {listed(names, 4)}"] = "Normal(mean=0, sd=1) per sd of the column"
+    return words
+
+
+def scale_names(specification: Specification) -> tuple[str, ...]:
+    design = specification.scale_design
+    return () if design is None else design.names[1 - design.first :]
+
+
+def with_scale(specification: Specification, scale_design: Design, rows: Rows) -> Specification:
+    """Let log σ be linear in the design's columns, so that σ is the scale at their means."""
+    formula = scale_design.formula
+    specification = replace(specification, scale_design=scale_design)
+    names = scale_names(specification)
+    if formula.response or formula.offsets or not names:
+        raise BayeslinError(
+            f"noise_scale={formula.text!r} must name the columns that the spread depends on, with "
+            'no response or offset, as in "~ x".'
+        )
+
+    def triangle(*parts: Array) -> Array:
+        return np.linalg.qr(np.vstack([*parts, np.zeros((len(names), len(names) + 1))]), mode="r")
+
+    root = rows.reduce(
+        lambda block: triangle((_columns(scale_design, block) * block.repeats**0.5).T),
+        triangle,
+        None,
+    )
+    lengths = np.linalg.norm(root[1:, 1:], axis=0)
+    idle = np.abs(root.diagonal()[1:]) <= 1e-7 * lengths + 1e-14 * np.abs(root[0, 1:])
+    if idle.any():
+        raise BayeslinError(
+            f"In noise_scale, {names[idle.argmax()]} is constant or repeats the columns before it. "
+            'σ itself is the constant, so leave that term out, and write no "0 +".'
+        )
+    sds = lengths / np.sqrt(root[0, 0] ** 2 - 1)
+    return replace(specification, scale_means=root[0, 1:] / root[0, 0], scale_sds=sds)
+
+
+def _columns(design: Design, block: Block) -> Array:
+    rows = block.rows
+    with np.errstate(all="ignore"):
+        for item in design.formula.expressions:
+            design.require_finite(item, rows.columns, rows.locate)
+    matrix, _ = design.matrix(rows.columns, rows.size, None, rows.locate, response=False)
+    return matrix.without_last().to_array()
+
+
+def scale_columns(specification: Specification, block: Block) -> Array | None:
+    """The columns s of `noise_scale`, less their means in the fit, as columns × rows."""
+    if specification.scale_design is None or specification.scale_means is None:
+        return None
+    columns = _columns(specification.scale_design, block)[1:]
+    return np.asarray(columns - specification.scale_means[:, None])
+
+
+def noise_scales(draws: Draws, noise: Noise) -> Array:
+    """Each row's scale under each draw, as an array that broadcasts to rows × draws."""
+    scales = draws.sigma / np.sqrt(noise.weights).reshape(-1, 1)
+    if draws.gamma is not None and noise.scale_columns is not None:
+        scales = scales * np.exp(noise.scale_columns.T @ draws.gamma.T)
+    return np.asarray(scales)
+
+
+def log_density(z: Array, nu: Array | float | None) -> Array:
+    """Of noise of scale 1, which is normal if there is no ν."""
+    if nu is None:
+        return np.asarray(-0.5 * (z * z + np.log(2 * np.pi)))
+    peak = -betaln(nu / 2, 0.5) - np.log(nu) / 2
+    return np.asarray(peak - (nu + 1) / 2 * np.log1p(z * z / nu))
+
+
+def with_noise_variance(model: Model, draws: Draws, rows: Rows | None) -> Draws:
+    """Fill in σ²·ν/(ν − 2)·mean(exp(2γ·s)), which is unknown if it needs rows and has none."""
+    variance, gamma = draws.sigma**2, draws.gamma
+    if draws.nu is not None:
+        variance = variance * draws.nu / (draws.nu - 2)
+    if gamma is not None:
+
+        def total(block: Block) -> Array:
+            sums = np.zeros(len(gamma))
+            for part in Cases.of(model, block).parts(len(gamma)):
+                sums += np.exp(2 * gamma @ part.scale_columns) @ part.counts
+            return sums
+
+        sums = np.nan if rows is None else rows.reduce(total, add, model.basis.shift)
+        variance = variance * sums / model.basis.n
+    return replace(draws, noise_variance=variance)
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """Some rows, with all that the likelihood needs of them."""
+
+    model: Model
+    x: Matrix
+    residuals: Array  # of least squares
+    weights: Array
+    counts: Array
+    offset: Array
+    scale_columns: Array
+
+    @classmethod
+    def of(cls, model: Model, block: Block) -> "Cases":
+        """From a block that was read with the basis' shift."""
+        columns = scale_columns(model.specification, block)
+        return cls(
+            model,
+            block.x,
+            model.basis.residuals(block.xy),
+            block.precision,
+            block.repeats,
+            np.zeros(len(block)) + (0.0 if block.offset is None else block.offset),
+            np.empty((0, len(block))) if columns is None else columns,
+        )
+
+    def __getitem__(self, at: slice | Array) -> "Cases":
+        arrays = (self.residuals, self.weights, self.counts, self.offset, self.scale_columns)
+        return Cases(self.model, self.x[at], *(values[..., at] for values in arrays))
+
+    def parts(self, depth: int) -> Iterator["Cases"]:
+        """Few enough rows at a time to hold `depth` numbers, and the loadings, for each."""
+        step = max(PART_CELLS // (depth + self.x.width), 16)
+        return (self[at : at + step] for at in range(0, len(self.x), step))
+
+    def _departures_and_scales(self, draws: Draws) -> tuple[Targets, Array, Array]:
+        targets = Targets.of_rows(self.model.basis, self.x)
+        scales = noise_scales(draws, Noise(self.weights, self.scale_columns))
+        return targets, self.model.loadings(targets).T @ draws.phi.T, scales
+
+    def log_likelihood(self, draws: Draws) -> Array:
+        """Rows × draws."""
+        _, departures, scales = self._departures_and_scales(draws)
+        z = (self.residuals[:, None] - departures) / scales
+        return np.asarray(log_density(z, draws.nu) - np.log(scales))
+
+    def simulate(self, draws: Draws, random: np.random.Generator) -> Array:
+        """New responses, as rows × draws."""
+        targets, departures, scales = self._departures_and_scales(draws)
+        shape = departures.shape
+        z = random.normal(size=shape) if draws.nu is None else random.standard_t(draws.nu, shape)
+        return np.asarray((targets.value + self.offset)[:, None] + departures + scales * z)

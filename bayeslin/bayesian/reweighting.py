@@ -1,0 +1,131 @@
+"""The rows of a model whose noise is not plain Gaussian, and a weighted fit that resembles it."""
+
+from dataclasses import dataclass, replace
+from operator import add
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from bayeslin.arrays import Array
+from bayeslin.bayesian.model import Model
+from bayeslin.bayesian.noise import NU_LEAST, NU_RATE, NU_SHAPE, Cases, log_density, scale_names
+from bayeslin.data.rows import Block, Rows
+from bayeslin.errors import BayeslinError
+
+MOST_CELLS = 20_000_000
+_NU_GRID = NU_LEAST + np.geomspace(0.05, 200, 16)
+
+
+@dataclass(frozen=True, eq=False)
+class Whitened:
+    """Rows times √w, for which the noise is residuals − q·Δθ."""
+
+    q: Array
+    residuals: Array
+    scale_columns: Array  # rows × columns, standardised
+    counts: Array
+
+    @classmethod
+    def of(cls, model: Model, rows: Rows | None) -> "Whitened":
+        basis, sds = model.basis, model.specification.scale_sds
+        width = basis.rank + len(scale_names(model.specification))
+        need = "Student-t noise and noise_scale need every row in memory"
+        if rows is None:
+            raise BayeslinError(f"{need}, and a saved or updated model has none. Fit it again.")
+        if basis.n * width > MOST_CELLS and (n := rows.reduce(len, add, None)) * width > MOST_CELLS:
+            raise BayeslinError(
+                f"{need}. The limit is {MOST_CELLS:,} numbers, and {n:,} rows of {width:,} columns "
+                'exceed it. Fit a sample of the rows, or use bl.ols with se="HC3".'
+            )
+
+        def whiten(block: Block) -> Array:
+            cases = Cases.of(model, block)
+            own = np.vstack([block.x.times(basis.whitener), cases.residuals]) * cases.weights**0.5
+            return np.vstack([own, cases.scale_columns, cases.counts])
+
+        table, rank = rows.collect(whiten, basis.shift).T, basis.rank
+        columns = table[:, rank + 1 : -1] / (1.0 if sds is None else sds)
+        return cls(table[:, :rank], table[:, rank], columns, table[:, -1])
+
+
+@dataclass(frozen=True, eq=False)
+class Reweighted:
+    """Near its mode, the likelihood is Gaussian in θ′, where Δθ = centre + spread·θ′."""
+
+    centre: Array
+    spread: Array
+    rss: float
+    nu: float | None
+    gamma: Array  # for the standardised columns
+    gamma_spread: Array
+    log_mass: float = 0.0  # roughly, of this mode
+
+    def recentred(self, model: Model) -> Model:
+        """The model with that Gaussian likelihood, and θ′ in the place of Δθ."""
+        basis, rank = model.basis, model.basis.rank
+        coef, coef_map = basis.coef + basis.coef_map @ self.centre, basis.coef_map @ self.spread
+        gaussians = tuple(
+            replace(
+                part,
+                rows=np.hstack([part.rows[:, :rank] @ self.spread, part.rows[:, rank:]]),
+                target=part.target - part.rows[:, :rank] @ self.centre,
+            )
+            for part in model.gaussians
+        )
+        basis = replace(basis, coef=coef, coef_map=coef_map, rss=self.rss)
+        return replace(model, basis=basis, gaussians=gaussians)
+
+
+def reweight(model: Model, rows: Whitened) -> Reweighted:
+    """Iteratively reweighted least squares, since plain least squares may be far from the mode.
+
+    An outlier of high leverage makes two modes, so a second start all but ignores such rows.
+    """
+    columns, rank = rows.scale_columns, model.basis.rank
+    information = 2 * (columns.T * rows.counts) @ columns + np.eye(columns.shape[1])
+    gamma_spread = np.linalg.inv(np.linalg.cholesky(information)).T
+    nu = NU_LEAST if model.specification.noise == "student" else None
+    gamma = np.zeros(len(information))
+    plain = Reweighted(np.zeros(rank), np.eye(rank), 0.0, nu and 10.0, gamma, gamma_spread)
+    if not model.basis.rss:
+        return plain
+    leverage = np.vecdot(rows.q, rows.q)
+    starts = [np.ones(len(leverage)), np.maximum(1 - leverage, 1e-12) ** 2]
+    start = replace(plain, nu=nu)
+    fits = (_climb(rows, weights, start) for weights in starts[: 2 if nu else 1])
+    return max(fits, key=lambda fit: fit.log_mass)
+
+
+def _climb(rows: Whitened, weights: Array, start: Reweighted) -> Reweighted:
+    """EM for θ and σ, and Fisher scoring for γ. ν stays at its least until the rest settles."""
+    counts, columns, rank = rows.counts, rows.scale_columns, rows.q.shape[1]
+    table, freedom = np.column_stack([rows.q, rows.residuals]), counts.sum() - rank
+    nu, gamma, sigma = start.nu, start.gamma, np.inf
+    for _ in range(200):
+        scales = np.exp(columns @ gamma)
+        root = np.linalg.qr(table * (np.sqrt(counts * weights) / scales)[:, None], mode="r")[:rank]
+        centre = solve_triangular(root[:, :-1], root[:, -1])
+        residuals = (rows.residuals - rows.q @ centre) / scales
+        rss = float((counts * weights) @ residuals**2)
+        sigma, before = np.sqrt(rss / freedom), sigma
+        if not sigma > 1e-15 * np.abs(rows.residuals).max():
+            raise BayeslinError(
+                "Most rows lie exactly on one plane, so under this noise model σ shrinks to 0 and "
+                "the posterior is improper. Use the default noise."
+            )
+        z = residuals / sigma
+        weights = weights if nu is None else (nu + 1) / (nu + z * z)
+        score = columns.T @ (counts * (weights * z * z * counts.sum() / freedom - 1)) - gamma
+        step = start.gamma_spread @ (score @ start.gamma_spread)
+        change = np.abs(columns @ step).max()
+        gamma = gamma + step / max(change, 1.5)
+        settled, previous = max(change, abs(before / sigma - 1)) < 2e-3, nu
+        if nu is not None and (settled or nu > NU_LEAST):
+            logs = NU_SHAPE * np.log(_NU_GRID - NU_LEAST) - NU_RATE * _NU_GRID
+            nu = _NU_GRID[np.argmax(logs + [counts @ log_density(z, df) for df in _NU_GRID])]
+        if settled and nu == previous:
+            break
+    volume = -freedom * np.log(sigma) - np.log(np.abs(root.diagonal())).sum()
+    spread = solve_triangular(root[:, :-1], np.eye(rank))
+    log_mass = counts @ log_density(z, nu) + volume
+    return Reweighted(centre, spread, rss, nu, gamma, start.gamma_spread, log_mass)

@@ -1,0 +1,139 @@
+"""A posterior known through draws from NUTS. It answers the same questions as the exact one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from bayeslin.arrays import Array
+from bayeslin.bayesian.coordinates import Coordinates
+from bayeslin.bayesian.diagnostics import Diagnostics, diagnose
+from bayeslin.bayesian.draws import Draws, Sampling
+from bayeslin.bayesian.exact import Exact
+from bayeslin.bayesian.model import Model
+from bayeslin.bayesian.noise import PART_CELLS, noise_scales, with_noise_variance
+from bayeslin.data.rows import Rows
+from bayeslin.moments.targets import Estimates, Noise, Prediction, Targets
+
+__all__ = ["Diagnostics", "Sampled", "sample_posterior"]
+
+
+def sample_posterior(model: Model, sampling: Sampling, rows: Rows | None) -> "Sampled":
+    coordinates = Coordinates.of(model, rows)  # any refusal comes before the slow import
+    from bayeslin.bayesian.nuts import run_nuts
+
+    draws = with_noise_variance(model, run_nuts(coordinates, sampling), rows)
+    return Sampled(model, sampling, draws, diagnose(model, draws))
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled:
+    model: Model
+    sampling: Sampling
+    draws: Draws
+    diagnostics: Diagnostics
+
+    @cached_property
+    def _exact(self) -> Exact:
+        return Exact(self.model, self.sampling)
+
+    @cached_property
+    def mean_phi(self) -> Array:
+        return np.asarray(self.draws.phi.mean(axis=0))
+
+    def _departures(self, targets: Targets) -> Iterator[tuple[slice, Array]]:
+        """Targets × draws, less the least-squares values, a few targets at a time."""
+        step = max(PART_CELLS // (len(self.draws.sigma) + self.model.dimension), 16)
+        for start in range(0, len(targets.value) or 1, step):
+            at = slice(start, start + step)
+            if targets.z is None:
+                yield at, self.model.coef_map[at] @ self.draws.phi.T
+            else:
+                yield (
+                    at,
+                    self.model.loadings(replace(targets, z=targets.z[at])).T @ self.draws.phi.T,
+                )
+
+    def _voids(self, targets: Targets) -> tuple[Array | float, Array | float]:
+        """NaN where a mean or an sd does not exist, and otherwise 0: draws cannot show that."""
+        if self.model.tail_order > 2 or not self.model.is_conjugate:
+            return 0.0, 0.0
+        exact = self._exact.estimate(targets, 0.5)
+        return 0 * exact.value, 0 * exact.se
+
+    def estimate(self, targets: Targets, level: float) -> Estimates:
+        parts = [_summary(values, level) for _, values in self._departures(targets)]
+        (mean, sd, lower, upper), (no_mean, no_sd) = np.hstack(parts), self._voids(targets)
+        value = targets.value
+        return Estimates(value + mean + no_mean, sd + no_sd, value + lower, value + upper)
+
+    @cached_property
+    def _standard_noise(self) -> Array:
+        """One value for each draw, from evenly spaced quantiles, and the same for every row."""
+        size, nu = len(self.draws.sigma), self.draws.nu
+        shares = (np.random.default_rng([self.sampling.seed, 2]).permutation(size) + 0.5) / size
+        return np.asarray(ndtri(shares) if nu is None else stdtrit(nu, shares))
+
+    def predict(self, targets: Targets, noise: Noise, level: float) -> Prediction:
+        weights, columns = np.broadcast_to(noise.weights, targets.value.shape), noise.scale_columns
+        parts = []
+        for at, means in self._departures(targets):
+            own = Noise(weights[at], None if columns is None else columns[:, at])
+            new = means + noise_scales(self.draws, own) * self._standard_noise
+            parts.append([means.mean(axis=1), *_ends(means, level), *_ends(new, level)])
+        value, *ends = targets.value + np.hstack(parts)
+        return Prediction(value + self._voids(targets)[0], *ends)
+
+    def probability_below(self, targets: Targets, bounds: Array) -> Array:
+        gaps = (bounds - targets.value)[:, None]
+        return np.hstack([(v < gaps[at]).mean(axis=1) for at, v in self._departures(targets)])
+
+    @cached_property
+    def _coefficients(self) -> Estimates:
+        return self.estimate(Targets(self.model.basis), 0.5)
+
+    @property
+    def coef(self) -> Array:
+        return self._coefficients.value
+
+    @property
+    def se(self) -> Array:
+        return self._coefficients.se
+
+    @cached_property
+    def cov(self) -> Array:
+        root = (self.draws.phi - self.mean_phi) @ self.model.coef_map.T
+        root[:, np.isnan(self.se)] = np.nan
+        return np.asarray(root.T @ root / len(root))
+
+    @property
+    def sigma(self) -> float:
+        return self.sigma_estimate(0.5)[0]
+
+    def sigma_estimate(self, level: float) -> tuple[float, float, float, float]:
+        """The mean, sd and interval of σ."""
+        mean, sd, lower, upper = _summary(self.draws.sigma[None], level)[:, 0].tolist()
+        order = self.model.tail_order
+        return mean if order > 1 else np.nan, sd if order > 2 else np.nan, lower, upper
+
+    @cached_property
+    def fvu(self) -> float:
+        return float(self.draws.fvu(self.model).mean())
+
+    @property
+    def log_evidence(self) -> float:
+        return self._exact.log_evidence if self.model.is_conjugate else np.nan
+
+
+def _summary(values: Array, level: float) -> Array:
+    return np.array([values.mean(axis=1), values.std(axis=1), *_ends(values, level)])
+
+
+def _ends(values: Array, level: float) -> Array:
+    """Each row's equal-tailed interval. One vectorised sort is quicker than np.quantile."""
+    ordered, size = np.sort(values, axis=1), values.shape[1]
+    at = np.clip(np.array([1 - level, 1 + level]) / 2 * size - 0.5, 0, size - 1)
+    low, high = ordered[:, np.floor(at).astype(int)], ordered[:, np.ceil(at).astype(int)]
+    return np.asarray(low + at % 1 * (high - low)).T
