@@ -7,7 +7,7 @@ import numpy as np
 
 from bayeslin.data.columns import name_row
 from bayeslin.data.sources.memory import COPY_BYTES, MemorySource
-from bayeslin.data.sources.reading import Block
+from bayeslin.data.sources.reading import Block, frame_block
 from bayeslin.data.sources.series import is_a, read_column
 from bayeslin.data.sources.tables import NamedTable
 from bayeslin.errors import BayeslinError, counted
@@ -31,8 +31,8 @@ class FrameTable(NamedTable):
         return self._frame[self._keys[self.position(name)]]
 
     def select(self, names: Sequence[str], labels: Collection[str] = ()) -> MemorySource:
-        columns = {name: read_column(self.column(name), name, name in labels) for name in names}
-        block = Block(columns, len(self._frame), name_row)
+        keys = {name: self._keys[self.position(name)] for name in names}
+        block = frame_block(self._frame, keys, labels, name_row)
         return self.in_memory(block, labels, index=self._index, owner=self._frame)
 
 

@@ -39,6 +39,10 @@ class File:
             raise BayeslinError(f"{option('sep')} takes one character or 'tab', not {sep!r}.")
         if self.decimal is not None:
             require_choice("decimal", self.decimal, (".", ","))
+        if self.date_format is not None and "%" not in self.date_format:
+            raise BayeslinError(
+                f"A date format is written with % codes, as in {option('date_format', '%d/%m/%Y')}."
+            )
         try:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:

@@ -3,13 +3,13 @@
 import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from bayeslin.data.columns import Column, Kind, Labels, Level
 from bayeslin.data.sources.options import option
-from bayeslin.data.sources.series import Raw
+from bayeslin.data.sources.series import Raw, read_column
 from bayeslin.data.sources.spellings import BOOLEAN, COMMA, POINT, kind_of, quantity
 from bayeslin.data.sources.survey import FEW, Cell, Dialect, Evidence, survey
 from bayeslin.data.sources.text import Text
@@ -28,6 +28,13 @@ class Block(NamedTuple):
         return {name: survey(raw, dialect, self.place) for name, raw in self.columns.items()}
 
 
+def frame_block(
+    frame: Any, keys: Mapping[str, Any], labels: Collection[str], place: Callable[[int], str]
+) -> Block:
+    columns = {name: read_column(frame[key], name, name in labels) for name, key in keys.items()}
+    return Block(columns, len(frame), place)
+
+
 @dataclass(frozen=True)
 class Reading:
     """A column's kind, and how its text is spelt if it is anything but words."""
@@ -37,9 +44,18 @@ class Reading:
     levels: Literal["text", "whole", "values"] = "text"
     notes: tuple[str, ...] = ()
 
+    def extends(self, old: "Reading", rows: Evidence | None) -> bool:
+        """Whether the rows with this evidence, read in the old way, would come out the same."""
+        if (self.kind, self.levels) != (old.kind, old.levels):
+            return False
+        if self.spelling == old.spelling or rows is None:
+            return True
+        return not (rows.clash or (self.kind == "label" and rows.marks))
+
     def convert(self, raw: Raw, size: int, dialect: Dialect) -> Column:
         if isinstance(raw, Typed) and raw.kind == self.kind:
-            return _without(raw.column, dialect.na) if dialect.na else raw.column
+            marked = dialect.na and self.kind in ("number", "label")
+            return _without(raw.column, dialect.na) if marked else raw.column
         if isinstance(raw, Text) and self.kind == "label":
             return relabel(raw.distinct.codes, self._levels(raw, dialect))
         if isinstance(raw, Text) and self.spelling:
@@ -53,7 +69,7 @@ class Reading:
         levels: list[Level] = list(given)
         if self.spelling and self.levels != "text":
             values = Text(words, np.arange(len(words))).parse(self.spelling, dialect.na)
-            levels = levels_of(np.nan_to_num(values, posinf=np.inf, neginf=-np.inf), self._kind)
+            levels = levels_of(np.where(np.isnan(values), 0, values), kind_of(self.spelling))
             if self.levels == "whole":  # from the digits, since a float is exact only to 2^53
                 pairs = zip(words, levels, strict=True)
                 levels = [int(word if word.lstrip("+-").isdecimal() else v) for word, v in pairs]
@@ -61,10 +77,6 @@ class Reading:
             levels = [unicodedata.normalize("NFC", word) for word in words]
         missing = dialect.is_missing if self.spelling else {"", *dialect.na}.__contains__
         return [None if missing(word) else level for word, level in zip(words, levels, strict=True)]
-
-    @property
-    def _kind(self) -> Kind:
-        return kind_of(self.spelling or POINT)
 
 
 def _without(column: Column, na: Collection[str]) -> Column:
@@ -90,8 +102,14 @@ def _decide_text(name: str, found: Evidence, dialect: Dialect, as_labels: bool) 
     fitting = [spelling for spelling, misfit in found.misfits.items() if misfit is None]
     if not found.filled and not as_labels and set(found.marks) != {"None"}:
         return Reading("number", POINT, notes=_marks_missing(name, found))
-    for settled in (dialect.date_format, dialect.likely_decimal):
-        fitting = [settled] if settled in fitting else fitting
+    # The likely mark settles a tie only as a decimal mark: thousands are never a guess.
+    likely = dialect.likely_decimal
+    if dialect.date_format in fitting:
+        fitting = [dialect.date_format]
+    elif likely in fitting and found.clash and likely in found.clash.word:
+        fitting = [likely]
+    if as_labels and "None" in found.marks and "None" not in dialect.na:
+        fitting = []
     if len(fitting) > 1 and found.clash:
         if not as_labels:
             raise _ambiguity(name, found.clash, fitting, dialect)
@@ -156,8 +174,9 @@ def _ambiguity(name: str, cell: Cell, spellings: list[str], dialect: Dialect) ->
 def _refuse_stray_word(name: str, found: Evidence, dialect: Dialect) -> None:
     """Refuse a column that is mostly numbers or dates, by its rows or by its distinct values."""
     spelling = max(found.fits, key=found.fits.__getitem__, default=POINT)
-    words = sum(not quantity().fullmatch(word) for word in found.sample)
-    mostly = 2 * found.quantities > found.filled or len(found.sample) - words > FEW >= 10 * words
+    mostly = 2 * found.quantities > found.filled or (
+        len(found.words) <= 2 and len(found.sample) > FEW / 2
+    )
     cell = found.misfit(spelling)
     if not mostly or spelling == BOOLEAN or cell is None:
         return

@@ -46,6 +46,7 @@ class Evidence:
     first: Cell | None = None  # the first of it
     sample: tuple[str, ...] = ()  # its first distinct words
     quantities: int = 0  # how much of it looks like a number or a date
+    words: frozenset[str] = frozenset()  # a few of the distinct words that do not
     fits: Counter[str] = field(default_factory=Counter)  # how much of it each spelling reads
     misfits: dict[str, Cell | None] = field(default_factory=dict)  # the first that it does not
     clash: Cell | None = None  # a word that two spellings read differently
@@ -66,12 +67,17 @@ class Evidence:
             first=self.first or later.first,
             sample=tuple(dict.fromkeys(self.sample + later.sample))[: 2 * FEW],
             quantities=self.quantities + later.quantities,
+            words=frozenset(islice(self.words | later.words, FEW)),
             fits=self.fits + later.fits,
             misfits={each: self.misfit(each) or later.misfit(each) for each in tried},
             clash=self.clash or later.clash,
             whole=self.whole and later.whole,
             padded=self.padded or later.padded,
         )
+
+
+def merge_evidence(earlier: dict[str, Evidence], later: dict[str, Evidence]) -> dict[str, Evidence]:
+    return {name: earlier.get(name, Evidence()) + found for name, found in later.items()}
 
 
 def survey(raw: Raw, dialect: Dialect, place: Callable[[int], str]) -> Evidence:
@@ -90,7 +96,7 @@ def survey(raw: Raw, dialect: Dialect, place: Callable[[int], str]) -> Evidence:
     best = raw.parse(spellings[0], dialect.na) if spellings else None
     filled = _count_words(raw, best, dialect, found)
     found.filled, found.first = int(np.count_nonzero(filled)), first_of(filled)
-    if best is None:
+    if best is None or not found.filled:
         return found
     for spelling in spellings:
         refuting = (word for word in sample if not pattern(spelling).fullmatch(word))
@@ -104,7 +110,7 @@ def survey(raw: Raw, dialect: Dialect, place: Callable[[int], str]) -> Evidence:
         found.misfits[spelling] = first_of(unread)
         if values is not best and not unread.any():
             found.clash = found.clash or first_of(filled & (values != best))
-    found.whole = not ((best != np.floor(best)) & filled).any() and not np.isinf(best).any()
+        found.whole &= not ((values > np.floor(values)).any() or np.isinf(values).any())
     found.padded = found.whole and bool(raw.series.str.contains(r"^\s*0[0-9]").any())
     return found
 
@@ -149,6 +155,8 @@ def _count_words(text: Text, best: Array | None, dialect: Dialect, found: Eviden
             is_filled[code] = True
             if looks_measured(word):
                 found.quantities += int(counts[code])
+            elif len(found.words) < FEW:
+                found.words |= {word}
         elif word:
             found.marks[word] += int(counts[code])
     filled[rows] = is_filled[unread.codes]

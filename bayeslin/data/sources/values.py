@@ -44,7 +44,7 @@ def days(times: Array) -> Array:
     """Days since 1970, or in a duration. Whole days are split off so that the unit is moot."""
     if np.datetime_data(times.dtype)[0] in ("Y", "M", "W", "generic"):
         times = times.astype(f"{times.dtype.kind}8[D]")
-    ticks_a_day = np.timedelta64(1, "D") // np.timedelta64(1, np.datetime_data(times.dtype)[0])
+    ticks_a_day = np.timedelta64(1, "D") // np.ones((), times.dtype.str.replace("M8", "m8"))
     whole, rest = np.divmod(times.astype(np.int64), ticks_a_day)
     return np.where(np.isnat(times), np.nan, whole + rest / ticks_a_day)
 
