@@ -1,1 +1,74 @@
-"""bayeslin."""
+"""Linear regression from one formula: least squares and Bayesian, side by side.
+
+Each name loads on first use, so that importing the package costs nothing.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from bayeslin.version import __version__
+
+_HOMES = {
+    "api.fits": ("ols", "bayes", "compare", "ridge"),
+    "api.choosing": (
+        *("select_degree", "cross_validate", "polynomial_features"),
+        *("anova", "rank_models", "table"),
+    ),
+    "api.reporting": ("report",),
+    "api.storage": ("save", "load"),
+    "bayesian.priors": (
+        *("Flat", "Normal", "StudentT", "Cauchy", "Laplace", "Horseshoe"),
+        *("Exponential", "HalfNormal", "HalfCauchy", "HalfStudentT"),
+    ),
+    "data.sources.options": ("File",),
+    "errors": ("BayeslinError", "BayeslinWarning"),
+    "results.comparison": ("Comparison",),
+    "results.fit": ("Fit",),
+    "results.posterior": ("Posterior",),
+    "results.ridge": ("RidgeFit",),
+}
+__all__ = ["__version__"]
+__all__ += [name for names in _HOMES.values() for name in names]
+
+if TYPE_CHECKING:
+    from bayeslin.api.choosing import anova as anova
+    from bayeslin.api.choosing import cross_validate as cross_validate
+    from bayeslin.api.choosing import polynomial_features as polynomial_features
+    from bayeslin.api.choosing import rank_models as rank_models
+    from bayeslin.api.choosing import select_degree as select_degree
+    from bayeslin.api.choosing import table as table
+    from bayeslin.api.fits import bayes as bayes
+    from bayeslin.api.fits import compare as compare
+    from bayeslin.api.fits import ols as ols
+    from bayeslin.api.fits import ridge as ridge
+    from bayeslin.api.reporting import report as report
+    from bayeslin.api.storage import load as load
+    from bayeslin.api.storage import save as save
+    from bayeslin.bayesian.priors import Cauchy as Cauchy
+    from bayeslin.bayesian.priors import Exponential as Exponential
+    from bayeslin.bayesian.priors import Flat as Flat
+    from bayeslin.bayesian.priors import HalfCauchy as HalfCauchy
+    from bayeslin.bayesian.priors import HalfNormal as HalfNormal
+    from bayeslin.bayesian.priors import HalfStudentT as HalfStudentT
+    from bayeslin.bayesian.priors import Horseshoe as Horseshoe
+    from bayeslin.bayesian.priors import Laplace as Laplace
+    from bayeslin.bayesian.priors import Normal as Normal
+    from bayeslin.bayesian.priors import StudentT as StudentT
+    from bayeslin.data.sources.options import File as File
+    from bayeslin.errors import BayeslinError as BayeslinError
+    from bayeslin.errors import BayeslinWarning as BayeslinWarning
+    from bayeslin.results.comparison import Comparison as Comparison
+    from bayeslin.results.fit import Fit as Fit
+    from bayeslin.results.posterior import Posterior as Posterior
+    from bayeslin.results.ridge import RidgeFit as RidgeFit
+else:
+
+    def __getattr__(name):
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(f"{__name__}.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return __all__

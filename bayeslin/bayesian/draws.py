@@ -29,6 +29,12 @@ class Draws:
     statistics: Mapping[str, Array] = field(default_factory=dict)  # the sampler's, by ArviZ's names
     noise_variance: Array | None = None  # at weight 1, averaged over the rows, if not σ²
 
+    def thinned(self, count: int) -> "Draws":
+        """At most `count` of the parameters' draws, evenly spaced."""
+        at = slice(None, None, -(-len(self.sigma) // count))
+        nu, gamma = (None if values is None else values[at] for values in (self.nu, self.gamma))
+        return Draws(self.phi[at], self.sigma[at], 1, nu, gamma)
+
     def coefficients(self, model: Model) -> Array:
         coefficients = model.basis.coef + self.phi @ model.coef_map.T
         coefficients[:, model.dropped] = np.nan

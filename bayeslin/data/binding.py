@@ -195,6 +195,19 @@ def with_new_rows[T](
     return _retrying(attempt)
 
 
+def with_column(rows: Rows, name: str) -> Rows:
+    """The same rows, with one more of the table's columns in each chunk."""
+    source, table = rows.source, rows.table
+    if name in source.kinds:
+        return rows
+    if table is None:
+        raise BayeslinError(f"{name} is not a column of the model. Pass its table as data=.")
+    source.reduce(lambda chunk: chunk.size, int.__add__)  # fails if the data have changed
+    labels = [column for column, kind in source.kinds.items() if kind == "label"]
+    wider = table.select([*source.kinds, name], {*labels, name})
+    return Rows(wider.positioned(), rows.reader, table)
+
+
 def _require_kind(name: str, fitted: str, source: Source) -> None:
     kind = source.kinds[name]
     if kind == fitted or {kind, fitted} == {"number", "boolean"}:

@@ -105,6 +105,18 @@ class Design:
     def response(self) -> str:
         return self.formula.response.label if self.formula.response else ""
 
+    @property
+    def transforms_response(self) -> bool:
+        return not isinstance(self.formula.response, Variable)
+
+    @property
+    def description(self) -> str:
+        if self.array_names is None:
+            return self.formula.text
+        names = self.array_names
+        shown = names if len(names) <= 6 else (*names[:3], "…", names[-1])
+        return f"y ~ {' + '.join(('0', *shown)[1 - self.first :])}"
+
     @cached_property
     def _slot_count(self) -> int:
         return sum(product.is_slot for product in self.products)

@@ -33,6 +33,11 @@ class Matrix:
         slots = None if self.slots is None else self.slots[:, rows]
         return Matrix(self.values[:, rows], self.width, slots, self.dense_at)
 
+    def portions(self, width: int = 0, cells: int = 1 << 21) -> list[slice]:
+        """Runs of rows short enough to hold in full, or at some other width."""
+        step = max(16, cells // (width or self.width))
+        return [slice(start, start + step) for start in range(0, len(self), step)]
+
     def holding(self, values: Array) -> "Matrix":
         return Matrix(values, self.width, self.slots, self.dense_at)
 

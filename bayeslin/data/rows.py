@@ -74,7 +74,7 @@ class Reader:
             yield self.block(part_of(chunk, start, start + step), shift)
 
     def block(self, chunk: Chunk, shift: Array | None) -> Block:
-        if self.design.is_plain and not self.screen.roles:
+        if self.design.is_plain and self.screen.is_plain:
             # One look at the finished block is cheaper than one at each column.
             block = self._build(Screened(chunk, chunk.columns, {}, chunk.size), shift)
             if _is_finite(block):

@@ -1,6 +1,6 @@
 """The one row mask, which covers the response, the predictors, weights and clusters alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -28,6 +28,12 @@ class Screened:
     def locate(self, row: int) -> str:
         return self.chunk.locate(int(self.positions[row]))
 
+    def only(self, rows: Array, dropped: Mapping[str, int]) -> "Screened":
+        columns = {name: _take(column, rows) for name, column in self.columns.items()}
+        extras = {role: _take(column, rows) for role, column in self.extras.items()}
+        kept = rows if self.kept is None else self.kept[rows]
+        return Screened(self.chunk, columns, extras, len(rows), kept, dropped)
+
     def numbers(self, role: str) -> Array | None:
         return np.asarray(self.extras[role], dtype=float) if role in self.extras else None
 
@@ -40,8 +46,21 @@ class Screen:
     roles: Mapping[str, str | Column] = field(default_factory=dict)
     missing: str = "drop"
     array_names: Sequence[str] | None = None
+    veto: tuple[str, Callable[[Screened], Array]] | None = None  # a cause, and whom it drops
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.roles and self.veto is None
 
     def __call__(self, chunk: Chunk) -> Screened:
+        rows = self._usable(chunk)
+        if self.veto is None or not rows.size:
+            return rows
+        cause, vetoed = self.veto
+        kept = np.flatnonzero(~vetoed(rows))
+        return rows.only(kept, {**rows.dropped, cause: rows.size - len(kept)})
+
+    def _usable(self, chunk: Chunk) -> Screened:
         columns = {name: chunk.columns[name] for name in self.names}
         span = slice(chunk.start, chunk.start + chunk.size)
         extras = {
@@ -80,11 +99,8 @@ class Screen:
         for name, column in suspects:
             if not isinstance(column, Labels):
                 forbid(np.isinf(column), name, "infinite", "Correct it, or mark it as missing.")
-        if not dropped:
-            return Screened(chunk, columns, extras, chunk.size)
-        kept = np.flatnonzero(keep)
-        columns, extras = ({k: _take(c, kept) for k, c in d.items()} for d in (columns, extras))
-        return Screened(chunk, columns, extras, len(kept), kept, dropped)
+        rows = Screened(chunk, columns, extras, chunk.size)
+        return rows.only(np.flatnonzero(keep), dropped) if dropped else rows
 
     def _title(self, role: str) -> str:
         given = self.roles[role]

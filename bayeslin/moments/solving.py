@@ -1,5 +1,6 @@
 """From rows to a Basis, paying for precision only when the first pass shows that it is needed."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from operator import add
 
@@ -31,12 +32,28 @@ class Solution:
     basis: Basis
     moments: Moments | None  # None if the data are so wide that they were never formed
     rows: Rows | None  # None once saved or updated
+    notes: tuple[str, ...]  # on how the data were read
+    roles: Mapping[str, str | None]  # the columns of any weights and counts; None for an array
+    missing: str
+
+    @classmethod
+    def of(cls, rows: Rows, basis: Basis, moments: Moments | None) -> "Solution":
+        screen = rows.reader.screen
+        roles = {
+            role: given if isinstance(given, str) else None
+            for role, given in screen.roles.items()
+            if role in ("weights", "counts")
+        }
+        return cls(rows.design, basis, moments, rows, rows.source.notes, roles, screen.missing)
+
+    def without_rows(self) -> "Solution":
+        return replace(self, rows=None)
 
 
 def solve(rows: Rows) -> Solution:
     design = rows.design
     if design.width > WIDE_FROM and (blocks := few_blocks(rows)):
-        return Solution(design, solve_wide(design, blocks), None, rows)
+        return Solution.of(rows, solve_wide(design, blocks), None)
     if design.width > limits.COLUMNS + 1:
         raise design.too_wide(limits.COLUMNS)
     moments = accumulate(rows)
@@ -49,7 +66,7 @@ def solve(rows: Rows) -> Solution:
         means[dense] = moments.shift[dense] + moments.gram[0, dense] / moments.gram[0, 0]
         moments = accumulate(rows, means, precise=True)
         basis = _refine(rows, moments, factorise_surely(moments, design.formula.intercept))
-    return Solution(design, basis, moments, rows)
+    return Solution.of(rows, basis, moments)
 
 
 def extend(solution: Solution, rows: Rows) -> Solution:
@@ -61,7 +78,8 @@ def extend(solution: Solution, rows: Rows) -> Solution:
     if basis is None:
         moments = old + accumulate(rows, old.shift, precise=True)
         basis = factorise_surely(moments, design.formula.intercept)
-    return Solution(design, basis, moments, None)
+    notes = tuple(dict.fromkeys(solution.notes + rows.source.notes))
+    return replace(solution, basis=basis, moments=moments, rows=None, notes=notes)
 
 
 def _refine(rows: Rows, moments: Moments, basis: Basis) -> Basis:

@@ -130,6 +130,10 @@ def accumulate(rows: Rows, shift: Array | None = None, *, precise: bool = False)
     return moments.filled()
 
 
+def first_shift(rows: Rows) -> Array:
+    return rough_means(_head(rows).xy)
+
+
 def rough_means(xy: Matrix) -> Array:
     shift = xy.values.sum(axis=1) / len(xy)
     if xy.slots is not None:

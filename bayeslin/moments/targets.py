@@ -74,21 +74,27 @@ class Targets:
 
     @cached_property
     def estimable(self) -> Array:
-        """Whether the data determine each function: whether its excess is only rounding."""
+        """Whether the data determine each function."""
         basis = self.basis
-        if self.z is None:
-            estimable = np.zeros(len(basis.coef), dtype=bool)
-            estimable[basis.solved] = ~basis.aliases.any(axis=1)
-            return estimable
-        if not len(basis.aliased):
-            return np.ones(len(self.z), dtype=bool)
+        if self.z is not None:
+            return np.asarray(~self.depends_on_aliased.any(axis=0))
+        estimable = np.zeros(len(basis.coef), dtype=bool)
+        estimable[basis.solved] = ~basis.aliases.any(axis=1)
+        return estimable
+
+    @cached_property
+    def depends_on_aliased(self) -> Array:
+        """Where the excess is more than rounding."""
+        basis = self.basis
+        if self.z is None or not len(basis.aliased):
+            return np.asarray(self.excess != 0)
         z = np.abs(self.z.to_array())
         typical = 1e-8 * basis.column_lengths / basis.total_weight**0.5
         slack = 1e-8 * z + np.outer(typical + 16 * EPSILON * np.abs(basis.shift[:-1]), z[0])
         slack[0] = 16 * EPSILON * z[0]
         slack = slack[basis.first :]
         allowed = slack[basis.aliased] + np.abs(basis.aliases.T) @ slack[basis.solved]
-        return np.asarray((np.abs(self.excess) <= allowed).all(axis=0))
+        return np.asarray(np.abs(self.excess) > allowed)
 
 
 class Estimates(NamedTuple):

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 class Numeric(str):
-    """A cell of formatted numbers, such as "-1.2e-5" or "[0.13, 0.33]", to be typeset as numbers."""
+    """A cell of formatted numbers, such as "-1.2e-5" or "[0.13, 0.33]", to be set as numbers."""
 
     __slots__ = ()
 

@@ -15,7 +15,7 @@ from typing import Any
 from bayeslin.data import limits
 from bayeslin.data.formula.contrasts import CONTRASTS, Categorical
 from bayeslin.data.formula.functions import FUNCTIONS
-from bayeslin.data.formula.tokens import Token
+from bayeslin.data.formula.tokens import Token, quote
 from bayeslin.data.formula.transforms import TRANSFORMS, Transform
 from bayeslin.errors import BayeslinError, unknown
 
@@ -53,10 +53,10 @@ class Learned:
 type Expression = Variable | Constant | Call | Learned
 
 _SIGNS: dict[type, str] = {
-    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.Mod: "%"},
-    **{ast.FloorDiv: "//", ast.BitAnd: "&", ast.BitOr: "|", ast.Invert: "~", ast.UAdd: "I"},
-    **{ast.USub: "negative", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="},
-    **{ast.Eq: "==", ast.NotEq: "!="},
+    ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.Mod: "%",
+    ast.FloorDiv: "//", ast.BitAnd: "&", ast.BitOr: "|", ast.Invert: "~", ast.UAdd: "I",
+    ast.USub: "negative", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=",
+    ast.Eq: "==", ast.NotEq: "!=",
 }
 _WORDS = {"True": True, "TRUE": True, "False": False, "FALSE": False, "None": None}
 _CONSTANTS = {"np.pi": math.pi, "np.e": math.e, "True": 1.0, "False": 0.0}
@@ -80,6 +80,14 @@ def variables(*expressions: Expression) -> list[str]:
 
 def column(name: str) -> Variable:
     return Variable(name, "`Intercept`" if name == "Intercept" else name)
+
+
+def spell(expression: Expression) -> str:
+    """The expression as it must be written in a formula."""
+    if isinstance(expression, Variable) and expression.label == expression.name:
+        plain = expression.name.isidentifier() and expression.name not in _CONSTANTS
+        return expression.name if plain else quote(expression.name)
+    return expression.label
 
 
 def parse_expression(tokens: Sequence[Token]) -> Expression:

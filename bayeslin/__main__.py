@@ -1,0 +1,3 @@
+from bayeslin.cli.commands import main
+
+main(prog_name="bayeslin")

@@ -1,0 +1,129 @@
+"""Choose the degree of a polynomial by cross-validation, with a test set kept apart."""
+
+from dataclasses import dataclass, replace
+from operator import add
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.data.binding import Selection
+from bayeslin.data.formula.evaluation import as_numbers, evaluate, require_numbers
+from bayeslin.data.formula.expressions import Expression, column, spell, variables
+from bayeslin.data.formula.parser import Formula, parse_formula
+from bayeslin.data.formula.summaries import Measure
+from bayeslin.data.formula.transforms import OrthogonalPolynomials, Poly, Powers
+from bayeslin.data.rows import Block, Reader, Rows
+from bayeslin.errors import BayeslinError, counted, unknown
+from bayeslin.least_squares.folds import TEST, Folds
+from bayeslin.least_squares.validation import Scores, cross_validate, held_out_error
+from bayeslin.moments.solving import Solution, solve
+
+
+@dataclass(frozen=True)
+class Family:
+    """The model at each degree, on the rows outside the test set."""
+
+    selection: Selection
+    variable: Expression
+    measure: Measure
+    raw: bool  # orthogonal polynomials would bring in a constant that the model lacks
+    known: dict[str, object]
+
+    def label(self, degree: int) -> str:
+        return f"poly({spell(self.variable)}, {degree}{', raw=True' * self.raw})"
+
+    def rows(self, degree: int) -> Rows:
+        frozen = Poly(degree, self.raw).freeze(self.measure)
+        formula = _with_term(self.selection.formula, self.variable, self.label(degree))
+        return self.selection.rows(formula, self.known | {self.label(degree): frozen})  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Choice:
+    family: Family
+    scores: Scores
+    degree: int
+    solution: Solution
+    test_mse: float
+    notes: tuple[str, ...]
+
+    def in_original_units(self, coef: Array) -> Array:
+        """The coefficients of 1, x, x², …, where that of 1 includes the intercept."""
+        design, label = self.solution.design, self.family.label(self.degree)
+        frozen, own = (
+            design.state[label],
+            np.nan_to_num(coef[np.array(design.terms[label]) - design.first]),
+        )
+        intercept = coef[0] if design.formula.intercept else 0.0
+        if isinstance(frozen, Powers):
+            return np.append(intercept, own)
+        assert isinstance(frozen, OrthogonalPolynomials)
+        polynomial = intercept + frozen(np.polynomial.Polynomial([0, 1])) @ own
+        return np.pad(polynomial.coef, (0, self.degree + 1 - len(polynomial.coef)))
+
+
+def _with_term(formula: Formula, variable: Expression, term: str) -> Formula:
+    """The formula with `term` in place of every term in the variable's columns alone."""
+    assert formula.response is not None
+    own = variables(variable)
+    terms = [term if variables(*t) == own else ":".join(map(spell, t)) for t in formula.terms]
+    parts = ["0"] * (not formula.intercept) + [*dict.fromkeys(terms), *map(spell, formula.offsets)]
+    return parse_formula(f"{spell(formula.response)} ~ {' + '.join(parts)}")
+
+
+def _variable(formula: Formula, name: str) -> Expression:
+    alone = [term for term in formula.terms if len(variables(*term)) == 1]
+    choices = {variables(*term)[0]: column(variables(*term)[0]) for term in alone}
+    options: dict[str, Expression] = {term[0].label: term[0] for term in alone} | choices
+    if name not in options:
+        raise unknown("term of its own for", str(name), options)
+    return options[name]
+
+
+def choose_degree(
+    selection: Selection, every: Rows, folds: Folds, name: str, most: int, rule: str
+) -> Choice:
+    """The rule "1se" takes the lowest degree whose error is within one se of the least."""
+    variable, design = _variable(selection.formula, name), every.design
+    require_numbers(variable, design.kinds, "a polynomial")
+    training = replace(
+        selection, source=every.source, screen=folds.keeping(selection.screen, False)
+    )
+    # Levels come from every row, so that the test set has no unknown one. Knots do not.
+    base = training.rows(known=design.codings)
+    state = base.design.state
+
+    def measure_of(block: Block) -> Measure:
+        x = as_numbers(evaluate(variable, block.rows.columns, state))
+        return Measure.of(x, block.repeats, most + 1)
+
+    measure, notes = base.reduce(measure_of, add, None), []
+    if (top := len(measure.nodes) - 1) < 1:
+        raise BayeslinError(f"{name} takes only one value, so it has no polynomial.")
+    if top < most:
+        notes.append(f"{name} takes {top + 1} distinct values, so the degrees stop at {top}.")
+    raw = not (design.formula.intercept or design.constant_columns)
+    family = Family(training, variable, measure, raw, dict(state))
+    rows = family.rows(top)
+    powers, columns = rows.design.terms[family.label(top)], np.arange(1, rows.design.width)
+    scores = cross_validate(
+        rows, folds, [np.setdiff1d(columns, powers[d:]) for d in range(1, top + 1)]
+    )
+    best = int(np.nanargmin(scores.mse))
+    # Among perfect fits, errors differ only by rounding.
+    allowed = scores.mse[best] + np.nan_to_num(scores.se[best]) * (rule == "1se")
+    good = (scores.mse <= allowed) | (scores.training_mse == 0) & np.isfinite(scores.mse)
+    degree = int(good.argmax()) + 1
+    if np.isnan(scores.mse).any():
+        notes.append("Degrees with NaN errors have more coefficients than the training rows allow.")
+    solution, test_mse, skipped = solve(family.rows(degree)), np.nan, scores.skipped
+    if TEST in folds.labels:
+        test = Rows(every.source, Reader(solution.design, folds.keeping(selection.screen, True)))
+        test_mse, unscored = held_out_error(solution.basis, test)
+        skipped += unscored
+    return Choice(family, scores, degree, solution, test_mse, (*notes, *skipped_note(skipped)))
+
+
+def skipped_note(skipped: int) -> list[str]:
+    note = f"The scores leave out {counted(skipped, 'row')} that no other rows can predict"
+    return [f"{note}, such as the only row of a level."] * bool(skipped)

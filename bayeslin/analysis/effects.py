@@ -1,0 +1,252 @@
+"""Average slopes and contrasts.
+
+Each is a linear function of the coefficients: the change in a design row, averaged over the rows.
+So the average is taken first, and the interval after.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from bayeslin.analysis.fitted import Fitted
+from bayeslin.arrays import Array
+from bayeslin.data.binding import with_column
+from bayeslin.data.columns import Column, Labels, Level
+from bayeslin.data.design import Design
+from bayeslin.data.formula.contrasts import as_labels, find_level
+from bayeslin.data.formula.expressions import variables
+from bayeslin.data.groups import distinct, members
+from bayeslin.data.rows import Block, Rows
+from bayeslin.data.sources.opening import open_table
+from bayeslin.errors import BayeslinError, unknown
+from bayeslin.moments.targets import Estimates, Targets
+
+STEP = 2.0**-300
+MOST_GROUPS = 1_000
+
+type Summed = Callable[[Mapping[str, Column], Block, Array], Array]
+
+
+@dataclass(frozen=True)
+class Effects:
+    keys: list[tuple[Any, ...]]
+    key_names: list[str]
+    estimates: Estimates
+    is_single: bool  # no groups, and no list of values
+
+
+def _predictor(design: Design, name: str) -> str:
+    names = design.array_names or design.formula.predictors
+    wrapped = [
+        f for f in design.formula.factors.values() if f.label == name and len(variables(f)) == 1
+    ]
+    if name not in names and name in design.codings and wrapped:
+        return variables(wrapped[0])[0]  # "C(g)" for g
+    if name not in names:
+        raise unknown("predictor", str(name), names)
+    return name
+
+
+def levels_of(design: Design, name: str) -> tuple[Level, ...] | None:
+    """The values that a column took, if the model treats them as levels."""
+    if design.array_names:
+        return None
+    for label, coding in design.codings.items():
+        factor = design.formula.factors.get(label)
+        if getattr(getattr(factor, "argument", factor), "name", None) == name:
+            return coding.levels
+    return None
+
+
+def set_column(
+    design: Design, columns: Mapping[str, Column], name: str, values: Any
+) -> dict[str, Column]:
+    if design.array_names is None:
+        return {**columns, name: values}
+    x = np.asarray(columns["X"]).astype(np.result_type(float, values))
+    x[:, design.array_names.index(name)] = values
+    return {**columns, "X": x}
+
+
+def get_column(design: Design, columns: Mapping[str, Column], name: str) -> Any:
+    if design.array_names is None:
+        return columns[name]
+    return np.asarray(columns["X"])[:, design.array_names.index(name)]
+
+
+def _setting(design: Design, name: str, value: Any) -> Level:
+    """A value that the user typed, as the column holds it."""
+    levels, kind = levels_of(design, name), design.kinds.get(name, "number")
+    if levels is not None:
+        return levels[find_level(value, levels)]
+    if kind == "label":
+        return value  # type: ignore[no-any-return]
+    source = open_table({name: [value]}).select([name])
+    number = next(source.chunks()).columns[name]
+    if isinstance(number, Labels) or not np.isfinite(number[0]):
+        raise BayeslinError(f"{name} holds {kind}s, and {value!r} is not one.")
+    return float(number[0])
+
+
+def fix_columns(
+    design: Design, columns: Mapping[str, Column], size: int, settings: Mapping[str, Level]
+) -> Mapping[str, Column]:
+    for name, value in settings.items():
+        labelled = design.kinds.get(name) == "label"
+        constant = (
+            Labels(np.zeros(size, np.int32), (value,)) if labelled else np.full(size, value, float)
+        )
+        columns = set_column(design, columns, name, constant)
+    return columns
+
+
+@np.errstate(all="ignore")
+def _summed_rows(
+    design: Design,
+    columns: Mapping[str, Column],
+    block: Block,
+    counts: Array,
+    shift: Array | None,
+    dtype: type = float,
+) -> Array:
+    """Σ count·row, with the offset in the response's place."""
+    z, offset = design.matrix(
+        columns, len(counts), shift, block.rows.locate, response=False, dtype=dtype
+    )
+    if dtype is complex:
+        z, offset = (
+            z.holding(np.where(np.isnan(z.values), np.nan, z.values.imag)),
+            np.imag(offset if offset is not None else 0),
+        )
+    total = z.against(counts)
+    total[-1] = np.sum(counts * (0 if offset is None else offset))
+    return total
+
+
+def slope(
+    fitted: Fitted[Any], rows: Rows, name: str, at: Any, by: str | None, level: float
+) -> Effects:
+    """The mean of ∂ŷ/∂x, through every term that x enters."""
+    design = fitted.design
+    name = _predictor(design, name)
+    if design.kinds.get(name) in ("label", "boolean") or levels_of(design, name):
+        raise BayeslinError(f"{name} is a factor, so it has no slope. Use contrast({name!r}, ...).")
+
+    def summed(columns: Mapping[str, Column], block: Block, counts: Array) -> Array:
+        x = get_column(design, columns, name).astype(float)
+
+        def derivative(step: float) -> Array:
+            moved = set_column(design, columns, name, x + 1j * step)
+            return _summed_rows(design, moved, block, counts, None, complex) / step
+
+        total = derivative(STEP)
+        if np.abs(total).max() > 1e15 and not np.allclose(total, derivative(2 * STEP), atol=0):
+            total[:] = np.nan  # a true derivative does not depend on the step
+        return total
+
+    return _average(fitted, rows, summed, f"The slope in {name}", at, by, level)
+
+
+def contrast(
+    fitted: Fitted[Any],
+    rows: Rows,
+    name: str,
+    value: Any,
+    vs: Any,
+    at: Any,
+    by: str | None,
+    level: float,
+) -> Effects:
+    """The mean prediction with every row set to `value`, less that with every row set to `vs`."""
+    design, shift = fitted.design, fitted.basis.shift
+    name = _predictor(design, name)
+    if vs is None:
+        if (levels := levels_of(design, name)) is None:
+            raise BayeslinError(f"{name} has no reference level. Give the other value as vs=.")
+        vs = next(c.levels[c.reference] for c in design.codings.values() if c.levels is levels)
+    if name in (at or ()):
+        raise BayeslinError(f"{name} is what the contrast changes, so at= cannot fix it.")
+    sides = [{name: _setting(design, name, side)} for side in (value, vs)]
+
+    def summed(columns: Mapping[str, Column], block: Block, counts: Array) -> Array:
+        changed = (fix_columns(design, columns, len(counts), side) for side in sides)
+        return np.subtract(*(_summed_rows(design, side, block, counts, shift) for side in changed))
+
+    return _average(fitted, rows, summed, f"The contrast in {name}", at, by, level)
+
+
+def _average(
+    fitted: Fitted[Any],
+    rows: Rows,
+    summed: Summed,
+    what: str,
+    at: Any,
+    by: str | None,
+    level: float,
+) -> Effects:
+    design, basis = fitted.design, fitted.basis
+    if not isinstance(at, Mapping | None):
+        raise BayeslinError("at= takes columns and values, as in at={'z': [0, 1]}.")
+    given = {
+        _predictor(design, n): [v] if np.ndim(v) == 0 else list(v) for n, v in (at or {}).items()
+    }
+    grid = list(product(*given.values()))
+    settings = [
+        {n: _setting(design, n, v) for n, v in zip(given, point, strict=True)} for point in grid
+    ]
+    if by is not None and by not in (design.array_names or ()):
+        rows = with_column(rows, by)
+
+    def work(block: Block) -> dict[Any, Array]:
+        sums = {}
+        for group, at_rows in _groups(design, block, by):
+            columns = {name: column[at_rows] for name, column in block.rows.columns.items()}
+            counts = block.repeats[at_rows]
+            fixed = (fix_columns(design, columns, len(counts), setting) for setting in settings)
+            sums[group] = np.array(
+                [np.append(summed(c, block, counts), counts.sum()) for c in fixed]
+            )
+        return sums
+
+    def merge(left: dict[Any, Array], right: dict[Any, Array]) -> dict[Any, Array]:
+        return left | right | {key: left[key] + right[key] for key in left.keys() & right.keys()}
+
+    sums = rows.reduce(work, merge, None)
+    declared = levels_of(design, by) if by else None
+    groups = (
+        [g for g in declared if g in sums]
+        if declared
+        else sorted(sums, key=lambda g: (isinstance(g, str), g))
+    )
+    if not groups or not grid:
+        raise BayeslinError(f"{what} has no rows to average over. Check by= and at=.")
+    totals = np.vstack([sums[group] for group in groups])
+    if not np.isfinite(totals).all():
+        raise BayeslinError(
+            f"{what} is undefined or infinite at some rows. Choose values with at=."
+        )
+    means = totals[:, :-1] / totals[:, -1:]
+    targets = Targets(basis, basis.lift(means[:, basis.first : -1].T))
+    value, se, lower, upper = fitted.estimate(targets, level)
+    offset = means[:, -1]
+    keys = [(*([group] if by else []), *point) for group in groups for point in grid]
+    estimates = Estimates(value + offset, se, lower + offset, upper + offset)
+    is_single = by is None and all(np.ndim(v) == 0 for v in (at or {}).values())
+    return Effects(keys, [*filter(None, [by]), *given], estimates, is_single)
+
+
+def _groups(design: Design, block: Block, by: str | None) -> list[tuple[Any, Any]]:
+    if by is None:
+        return [(0, slice(None))]
+    rows = block.rows
+    column = get_column(design, rows.chunk.columns, by)
+    column = column if rows.kept is None else column[rows.kept]
+    labels = as_labels(column != 0 if design.kinds.get(by) == "boolean" else column)
+    codes, places = distinct(labels.codes)
+    if len(codes) > MOST_GROUPS:
+        raise BayeslinError(f"by={by!r} has over {MOST_GROUPS:,} values. For a number, use at=.")
+    found = zip(codes.tolist(), members(places, len(codes)), strict=True)
+    return [(labels.levels[code], at) for code, at in found if code >= 0]

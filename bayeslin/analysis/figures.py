@@ -1,0 +1,168 @@
+"""The arrays behind each plot of a fit."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayeslin.analysis.checks import replicated
+from bayeslin.analysis.effects import fix_columns, get_column, levels_of, set_column
+from bayeslin.analysis.fitted import Fitted
+from bayeslin.analysis.predictions import predict_block
+from bayeslin.analysis.residuals import residual_sums
+from bayeslin.analysis.sample import block_of, sample_rows
+from bayeslin.arrays import Array
+from bayeslin.bayesian.simulation import prior_coefficients
+from bayeslin.data.columns import Column, Labels, Level
+from bayeslin.data.rows import Block
+from bayeslin.errors import BayeslinError
+from bayeslin.least_squares.influence import Influence
+from bayeslin.moments.targets import Targets
+from bayeslin.render import plots
+from bayeslin.render.plots.series import MOST_PANELS, Band, Intervals, Panel
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+type Fits = Mapping[str, Fitted[Any]]
+
+MOST_TERMS = 120
+MOST_LEVELS = 30
+
+
+def coefficients(fits: Fits, level: float, ax: Any) -> "Figure":
+    names = next(iter(fits.values())).design.names[:MOST_TERMS]
+    intervals = {}
+    for label, fitted in fits.items():
+        value, _, lower, upper = fitted.coefficients(level)
+        intervals[label] = Intervals(value[:MOST_TERMS], lower[:MOST_TERMS], upper[:MOST_TERMS])
+    return plots.intervals(names, intervals, level, ax)
+
+
+def curves(fits: Fits, level: float, ax: Any) -> "Figure":
+    """For each predictor, the fit with the others at their medians, over the partial residuals."""
+    fitted = list(fits.values())[-1]
+    design, block = fitted.design, sample_rows(fitted, "This plot")
+    if not (names := design.array_names or design.formula.predictors):
+        raise BayeslinError('The model has no predictor to plot against. Use plot("coefficients").')
+    panels = [partial_effect(fits, block, name, level) for name in names[:MOST_PANELS]]
+    return plots.curves(panels, design.response, ax)
+
+
+def _typical(column: Column, is_factor: bool) -> Level:
+    if isinstance(column, Labels):
+        return column.levels[np.bincount(column.codes).argmax()]
+    return float(np.quantile(column.astype(float), 0.5, method="lower" if is_factor else "linear"))
+
+
+def _at(fitted: Fitted[Any], sample: Block, name: str, values: Column) -> Block:
+    """Rows that run through `values` of one predictor, with every other typical."""
+    design, columns = fitted.design, sample.rows.columns
+    typical: Mapping[str, Column]
+    if design.array_names:
+        typical = {"X": np.tile(np.median(np.asarray(columns["X"]), axis=0), (len(values), 1))}
+    else:
+        settings = {n: _typical(c, levels_of(design, n) is not None) for n, c in columns.items()}
+        typical = fix_columns(design, {}, len(values), settings)
+        typical |= {
+            n: Labels(np.zeros(len(values), int), (settings[n],))
+            for n, c in columns.items()
+            if isinstance(c, Labels)
+        }  # type: ignore[operator]
+    return block_of(fitted, set_column(design, typical, name, values), {}, response=False)
+
+
+def _mean(fitted: Fitted[Any], block: Block) -> Array:
+    """The fitted value, less that of the response's shift."""
+    basis = fitted.basis
+    change = np.append(np.zeros(basis.first), np.nan_to_num(fitted.inference.coef - basis.coef))
+    moved = block.x.times(change) + change @ basis.shift[:-1]
+    return np.asarray(Targets(basis, block.x).value + moved)
+
+
+def partial_effect(fits: Fits, sample: Block, name: str, level: float) -> Panel:
+    fitted = list(fits.values())[-1]
+    design = fitted.design
+    points, levels = get_column(design, sample.rows.columns, name), levels_of(design, name)
+    shown = np.ones(len(sample), dtype=bool)
+    grid: Any
+    if isinstance(points, Labels) or levels:
+        held = (
+            [points.levels[code] for code in points.codes]
+            if isinstance(points, Labels)
+            else points.tolist()
+        )
+        levels = (levels or points.levels)[:MOST_LEVELS]
+        grid = (
+            Labels(np.arange(len(levels)), levels)
+            if isinstance(points, Labels)
+            else np.array(levels, float)
+        )
+        shown = np.array([value in levels for value in held])
+        x: Any = [str(value) for value in levels]
+        points_x: Any = [x[levels.index(value)] for value in held if value in levels]
+    else:
+        # A factor made from the numbers, as in C(floor(x)), has a level only where they occur.
+        stepped = any(name in label for label in design.codings)
+        distinct = np.unique(points).astype(float)
+        grid = (
+            distinct[:: len(distinct) // 200 + 1]
+            if stepped
+            else np.linspace(*distinct[[0, -1]], 120)
+        )
+        x, points_x = grid, points
+        if design.kinds.get(name) == "date":
+            x, points_x = (
+                np.round(days * 86_400).astype("datetime64[s]") for days in (x, points_x)
+            )
+    bands = {
+        label: Band(*predict_block(fit, _at(fit, sample, name, grid), level)[0])
+        for label, fit in fits.items()
+    }
+    own = _at(fitted, sample, name, points)
+    residuals = sample.y + fitted.basis.shift[-1] - _mean(fitted, sample)
+    partial = _mean(fitted, own) + residuals + (0 if own.offset is None else own.offset)
+    return Panel(name, x, points_x, partial[shown], bands)
+
+
+def residuals(fits: Fits, level: float, ax: Any) -> "Figure":
+    """Of least squares, for a sample of the rows that includes the most extreme."""
+    fitted = next(iter(fits.values()))
+    if not fitted.basis.rss:
+        raise BayeslinError("The residuals are all zero, so there is nothing to plot.")
+    sums = residual_sums(fitted)
+    block = sample_rows(
+        fitted, "This plot", [row.position for row in sums.influential + sums.outlying]
+    )
+    influence = Influence(fitted.basis, block)
+    values = Targets(fitted.basis, block.x).value + (0 if block.offset is None else block.offset)
+    return plots.residuals(values, influence.standardized, influence.leverage, ax)
+
+
+def prior(fits: Fits, level: float, ax: Any) -> "Figure":
+    posterior = list(fits.values())[-1].inference
+    model = posterior.model
+    # With more terms than panels, those whose priors the user stated come first.
+    kept = [
+        j
+        for j in dict.fromkeys([*model.stated, *range(len(model.names))])
+        if j not in model.dropped
+    ]
+    shown = sorted(kept[:MOST_PANELS])
+    before, after = (
+        prior_coefficients(model, posterior.sampling),
+        posterior.draws.coefficients(model),
+    )
+    return plots.prior_posterior(
+        [model.names[j] for j in shown], before[:, shown], after[:, shown], ax
+    )
+
+
+def predictive(fits: Fits, level: float, ax: Any) -> "Figure":
+    fitted = list(fits.values())[-1]
+    _, observed, replicates = replicated(fitted, 40)
+    return plots.predictive(observed, replicates, fitted.design.response, ax)
+
+
+OF_ANY_FIT = {"fit": curves, "coefficients": coefficients, "residuals": residuals}
+OF_A_POSTERIOR = OF_ANY_FIT | {"prior": prior, "predictive": predictive}

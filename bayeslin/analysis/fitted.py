@@ -1,0 +1,135 @@
+"""What every analysis starts from: a solution, and some inference on it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.bayesian.exact import Exact
+from bayeslin.bayesian.noise import scale_columns
+from bayeslin.bayesian.sampled import Sampled
+from bayeslin.data.design import Design
+from bayeslin.data.rows import Block, Rows
+from bayeslin.errors import BayeslinError
+from bayeslin.least_squares.inference import LeastSquares
+from bayeslin.moments.basis import Basis
+from bayeslin.moments.solving import Solution
+from bayeslin.moments.targets import Estimates, Inference, Noise, Targets
+
+
+@dataclass(frozen=True)
+class Domain:
+    """Where the data lie: each numeric predictor's range, and the largest zᵀ(ZᵀWZ)⁻¹z."""
+
+    ranges: dict[str, tuple[Array, Array]]
+    leverage: float
+
+    def __add__(self, other: "Domain") -> "Domain":
+        ranges = {
+            name: (np.minimum(low, other.ranges[name][0]), np.maximum(high, other.ranges[name][1]))
+            for name, (low, high) in self.ranges.items()
+        }
+        return Domain(ranges, max(self.leverage, other.leverage))
+
+    @classmethod
+    def of(cls, basis: Basis, rows: Rows) -> "Domain":
+        design = rows.design
+        names = [name for name in design.formula.predictors if design.kinds[name] != "label"]
+
+        def work(block: Block) -> Domain:
+            columns = {name: np.asarray(block.rows.columns[name]) for name in names}
+            ranges = {name: _extremes(values) for name, values in columns.items()}
+            return cls(ranges, float(basis.leverage(block.x).max()))
+
+        return rows.reduce(work, cls.__add__, basis.shift)
+
+    def excludes(self, block: Block, leverage: Array) -> Array:
+        outside = leverage > self.leverage * (1 + 1e-6)
+        for name, (low, high) in self.ranges.items():
+            values = np.asarray(block.rows.columns[name])
+            beyond = (values < low) | (values > high)
+            outside[np.flatnonzero(beyond) // (beyond.size // len(beyond))] = True
+        return np.asarray(outside)
+
+
+def _extremes(values: Array) -> tuple[Array, Array]:
+    by_column = np.ascontiguousarray(values.T)  # NumPy is slow to reduce down short rows
+    return np.asarray(by_column.min(axis=-1), float), np.asarray(by_column.max(axis=-1), float)
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted[I: Inference]:
+    solution: Solution
+    inference: I
+    known_domain: Domain | None = None  # for a fit that no longer has its rows
+
+    @property
+    def design(self) -> Design:
+        return self.solution.design
+
+    @property
+    def basis(self) -> Basis:
+        return self.solution.basis
+
+    def rows(self, purpose: str) -> Rows:
+        if self.solution.rows is None:
+            raise BayeslinError(
+                f"{purpose} needs the rows of the fit, and a loaded or updated model does not "
+                "hold them. Fit again on the data."
+            )
+        return self.solution.rows
+
+    @cached_property
+    def domain(self) -> Domain:
+        return self.known_domain or Domain.of(self.basis, self.rows("The range of the data"))
+
+    @property
+    def scale_design(self) -> Design | None:
+        if isinstance(self.inference, Exact | Sampled):
+            return self.inference.model.specification.scale_design
+        return None
+
+    def noise(self, block: Block) -> Noise:
+        """A row with no weight of its own is given the mean weight."""
+        weights = self.basis.mean_weight if block.weights is None else block.weights
+        if isinstance(self.inference, Sampled):
+            return Noise(weights, scale_columns(self.inference.model.specification, block))
+        return Noise(weights)
+
+    def detached(self) -> "Fitted[I]":
+        """Without the rows: all that workers need, and all that is saved."""
+        return Fitted(self.solution.without_rows(), self.inference, self.domain)
+
+    @property
+    def dropped(self) -> Array:
+        """The aliased coefficients that this kind of fit leaves out."""
+        inference = self.inference
+        if isinstance(inference, Exact | Sampled):
+            return inference.model.dropped
+        keeps_all = not isinstance(inference, LeastSquares) or inference.minimum_norm
+        return self.basis.aliased[:0] if keeps_all else self.basis.aliased
+
+    def without_dropped(self, values: Array) -> Array:
+        if len(self.basis.aliased):
+            values = values.copy()
+            values[self.dropped] = np.nan
+        return values
+
+    def coefficients(self, level: float) -> Estimates:
+        estimates = self.inference.estimate(Targets(self.basis), level)
+        return Estimates(*map(self.without_dropped, estimates))
+
+    def estimate(self, targets: Targets, level: float) -> Estimates:
+        return Estimates(*self._if_determined(targets, self.inference.estimate(targets, level)))
+
+    def predict(self, targets: Targets, noise: Noise, level: float) -> Array:
+        return self._if_determined(targets, self.inference.predict(targets, noise, level))
+
+    def _if_determined(self, targets: Targets, values: tuple[Array, ...]) -> Array:
+        """NaN for a target that depends on a coefficient that was left out."""
+        stacked = np.array(values)
+        if len(self.dropped):
+            left_out = np.isin(self.basis.aliased, self.dropped)
+            stacked[:, targets.depends_on_aliased[left_out].any(axis=0)] = np.nan
+        return stacked

@@ -1,0 +1,156 @@
+"""Read "a - 2*b", "a = b" and "a > 0" as linear functions of the coefficients."""
+
+import ast
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from bayeslin.analysis.fitted import Fitted
+from bayeslin.arrays import Array
+from bayeslin.bayesian.exact import Exact
+from bayeslin.bayesian.sampled import Sampled
+from bayeslin.data.design import Design
+from bayeslin.errors import BayeslinError, unknown
+from bayeslin.least_squares.inference import FTest, LeastSquares
+from bayeslin.moments.targets import Targets
+
+_NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?!\w)")
+_SIGN = re.compile(r"[<>=]=?|[-+*/()&|]|(?:and|or)\b")
+_WORD = re.compile(r"`[^`]*`|[\w.]+(?:\((?:[^()]|\([^()]*\))*\))?(?:\[[^\]]*\])?")
+_NAME = re.compile(rf"(?:{_WORD.pattern})(?::(?:{_WORD.pattern}))*")
+_PYTHON = {"=": "==", "&": "and", "|": "or"}
+
+
+def _parse(text: str, names: Sequence[str]) -> ast.expr:
+    """Names may hold any sign, so they are matched first, longest first, and become _0, _1, …"""
+    if not isinstance(text, str):
+        raise BayeslinError(f"Write the expression as text, such as 'a - b', not {text!r}.")
+    present = sorted((name for name in names if name and name in text), key=len, reverse=True)
+    words, rest = [], text.strip()
+    while rest:
+        whole = (
+            n for n in present if rest.startswith(n) and not re.match(r"[\w\[(:.]", rest[len(n) :])
+        )
+        if (name := next(whole, None)) is not None and not _NUMBER.fullmatch(name):
+            words.append(f"_{names.index(name)}")
+        elif found := _NUMBER.match(rest) or _SIGN.match(rest):
+            name = found.group()
+            words.append(_PYTHON.get(name, name))
+        else:
+            name = found.group() if (found := _NAME.match(rest)) else rest
+            if (known := Design.spelling(name, names)) is None:
+                raise unknown("coefficient", name, names)
+            words.append(f"_{names.index(known)}")
+        rest = rest[len(name) :].lstrip()
+    try:
+        return ast.parse(" ".join(words), mode="eval").body
+    except (SyntaxError, RecursionError, MemoryError):
+        raise _not_linear(text) from None
+
+
+def _not_linear(text: str) -> BayeslinError:
+    return BayeslinError(f"Cannot read {text!r} as a sum of coefficients, such as 'a - 2*b'.")
+
+
+def _form(node: ast.expr, size: int, text: str) -> Array:
+    """The weight of each coefficient, and last the constant."""
+    match node:
+        case ast.Name(id=placeholder):
+            return np.eye(1, size + 1, int(placeholder[1:]))[0]
+        case ast.Constant(value=int(value) | float(value)):
+            return np.append(np.zeros(size), float(value))
+        case ast.UnaryOp(op=sign, operand=operand):
+            return _form(operand, size, text) * (-1 if isinstance(sign, ast.USub) else 1)
+        case ast.BinOp(left=left, op=sign, right=right):
+            a, b = _form(left, size, text), _form(right, size, text)
+            if isinstance(sign, ast.Add | ast.Sub):
+                return a + b if isinstance(sign, ast.Add) else a - b
+            if isinstance(sign, ast.Mult) and not (a[:-1].any() and b[:-1].any()):
+                return np.asarray(b * a[-1] if b[:-1].any() else a * b[-1])
+            if isinstance(sign, ast.Div) and not b[:-1].any() and b[-1]:
+                return np.asarray(a / b[-1])
+    raise _not_linear(text)
+
+
+def combination(text: str, names: Sequence[str]) -> Array:
+    return _form(_parse(text, names), len(names), text)
+
+
+def equations(text: str, names: Sequence[str]) -> list[Array]:
+    """Forms that the hypothesis sets to zero. "a" alone means "a = 0"."""
+    node = _parse(text, names)
+    if not isinstance(node, ast.Compare):
+        return [_form(node, len(names), text)]
+    if not all(isinstance(sign, ast.Eq) for sign in node.ops):
+        raise BayeslinError(f"{text!r} is not an equation, such as 'a = b'.")
+    return [
+        a - b
+        for a, b in pairwise(_form(s, len(names), text) for s in (node.left, *node.comparators))
+    ]
+
+
+def inequalities(text: str, names: Sequence[str]) -> list[list[Array]]:
+    """Alternatives, each a list of forms that must all be negative."""
+
+    def read(node: ast.expr) -> list[list[Array]]:
+        match node:
+            case ast.BoolOp(op=ast.Or(), values=parts):
+                return [alternative for part in parts for alternative in read(part)]
+            case ast.BoolOp(values=parts) if all(len(read(part)) == 1 for part in parts):
+                return [[form for part in parts for form in read(part)[0]]]
+            case ast.Compare(ops=signs) if not any(isinstance(sign, ast.Eq) for sign in signs):
+                sides = pairwise(_form(s, len(names), text) for s in (node.left, *node.comparators))
+                less = (isinstance(sign, ast.Lt | ast.LtE) for sign in signs)
+                return [[a - b if up else b - a for (a, b), up in zip(sides, less, strict=True)]]
+        raise BayeslinError(
+            f"{text!r} is not an inequality, such as 'a > 0', '-1 < a < 1' or 'a > 0 and b > a'."
+        )
+
+    return read(_parse(text, names))
+
+
+def targets_of(fitted: Fitted[Any], forms: Array) -> Targets:
+    """A form that names no dropped coefficient means what the table shows: the model without them."""
+    basis, functions = fitted.basis, forms[:, :-1].T.copy()
+    if len(dropped := fitted.dropped):
+        silent = ~functions[dropped].any(axis=0)
+        aliases = basis.aliases[:, np.isin(basis.aliased, dropped)]
+        functions[np.ix_(dropped, silent)] = aliases.T @ functions[np.ix_(basis.solved, silent)]
+    return Targets(basis, basis.lift(functions))
+
+
+def probability(fitted: Fitted[Exact | Sampled], event: str) -> float:
+    posterior, alternatives = fitted.inference, inequalities(event, fitted.design.names)
+    forms = np.array([form for alternative in alternatives for form in alternative])
+    targets = targets_of(fitted, forms)
+    if np.isnan(fitted.estimate(targets, 0.5).lower).any():
+        raise BayeslinError(f"{event!r} depends on an aliased coefficient that was left out.")
+    if len(forms) == 1 or (len(forms) == 2 and not forms[:, :-1].sum(axis=0).any()):
+        # Two half-lines that face each other overlap by the excess of their sum over 1.
+        total = float(posterior.probability_below(targets, -forms[:, -1]).sum())
+        return max(total - 1, 0.0) if len(alternatives[0]) == 2 else min(total, 1.0)
+    values = targets.value + forms[:, -1] + posterior.draws.phi @ posterior.model.loadings(targets)
+    parts = np.split(values < 0, np.cumsum([len(one) for one in alternatives])[:-1], axis=1)
+    return float(np.any([part.all(axis=1) for part in parts], axis=0).mean())
+
+
+def joint_test(fitted: Fitted[LeastSquares], texts: Any) -> FTest:
+    texts, inference = [texts] if isinstance(texts, str) else list(texts), fitted.inference
+    forms = np.array([form for text in texts for form in equations(text, fitted.design.names)])
+    if not len(forms) or not forms[:, :-1].any(axis=1).all():
+        raise BayeslinError("Each hypothesis must name a coefficient, as in ['a = 0', 'b = c'].")
+    targets = targets_of(fitted, forms)
+    if not targets.estimable.all():
+        raise BayeslinError(
+            f"{texts} cannot be tested: aliased columns leave it undetermined. Leave them out."
+        )
+    lengths = np.sqrt(targets.squared_length)
+    directions, singular, mix = np.linalg.svd(targets.loadings / lengths, full_matrices=False)
+    departures, rank = (targets.value + forms[:, -1]) / lengths, int((singular > 1e-13).sum())
+    along = mix[:rank] @ departures
+    if np.abs(departures - along @ mix[:rank]).max() > 1e-8 * np.abs(departures).max():
+        raise BayeslinError(f"The hypotheses {texts} contradict each other. Take one out.")
+    return inference.wald(directions[:, :rank], along / singular[:rank])

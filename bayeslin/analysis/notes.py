@@ -1,0 +1,137 @@
+"""What a reader must know about a fit. An Alarm is a note that is also a warning."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from bayeslin.analysis.fitted import Fitted
+from bayeslin.bayesian.exact import Exact
+from bayeslin.bayesian.sampled import Sampled
+from bayeslin.errors import counted, listed
+from bayeslin.least_squares.clusters import FEW_CLUSTERS
+from bayeslin.least_squares.inference import LeastSquares
+from bayeslin.moments.targets import Targets
+from bayeslin.render.numbers import number
+
+
+class Alarm(str):
+    __slots__ = ()
+
+
+def notes(fitted: Fitted[Any]) -> list[str]:
+    inference, found = fitted.inference, list(_on_the_data(fitted))
+    if isinstance(inference, LeastSquares):
+        found += _on_least_squares(fitted)
+    elif isinstance(inference, Exact | Sampled):
+        found += _on_the_posterior(fitted)
+    return found
+
+
+def dropped_note(dropped: Mapping[str, int]) -> list[str]:
+    if not dropped:
+        return []
+    causes = listed((f"{count:,} with {cause}" for cause, count in dropped.items()), 12)
+    return [f"Dropped {counted(sum(dropped.values()), 'row')}: {causes}."]
+
+
+def _on_the_data(fitted: Fitted[Any]) -> Iterator[str]:
+    design, basis = fitted.design, fitted.basis
+    yield from fitted.solution.notes
+    yield from dropped_note(basis.census.dropped)
+    for name, kind in design.kinds.items():
+        if kind in ("date", "duration"):
+            yield f"The unit of {name} is days{', counted from 1970-01-01' * (kind == 'date')}."
+    if basis.census.log_weights or basis.total_weight != basis.n:
+        yield (
+            "σ is for a row of weight 1. Unless predict is given weights, it assumes the mean "
+            f"weight, {number(basis.mean_weight)}."
+        )
+    if design.transforms_response:
+        yield f"Estimates and predictions are on the scale of {design.response}."
+    if design.formula.offsets:
+        yield "R² and the sums of squares are those of the response less its offset."
+    if not basis.centred:
+        yield "R² is uncentred: the model has no constant, so it is measured against 0, not the mean."
+    if not basis.rss and not basis.tss:
+        yield f"{design.response} is constant, so R² is undefined."
+
+
+def _aliasing(fitted: Fitted[Any], places: Any, outcome: str) -> Iterator[str]:
+    basis, names = fitted.basis, fitted.design.names
+    for place in places[:5]:
+        parents = [names[j] for j in basis.solved[np.flatnonzero(basis.aliases[:, place])]]
+        why = f"a linear combination of {listed(parents)}" if parents else "zero in every row used"
+        yield f"{names[basis.aliased[place]]} is aliased: it is {why}. {outcome}"
+    if len(places) > 5:
+        yield f"Also aliased: {listed(names[j] for j in basis.aliased[places[5:]])}."
+
+
+def _on_least_squares(fitted: Fitted[LeastSquares]) -> Iterator[str]:
+    basis, inference, names = fitted.basis, fitted.inference, fitted.design.names
+    if len(basis.aliased):
+        shared = "The coefficients are those of least norm, with errors only where estimable."
+        outcome = (
+            shared if inference.minimum_norm else "It is left out, and its coefficient is NaN."
+        )
+        yield from _aliasing(fitted, np.arange(len(basis.aliased)), outcome)
+    if basis.perfect:
+        yield Alarm(
+            "The fit is perfect, up to rounding: σ and the standard errors are 0, and t, p, F and "
+            "the likelihood are undefined."
+        )
+    elif not basis.df_resid:
+        yield Alarm(
+            "There are no more rows than coefficients, so σ and the standard errors are "
+            "undefined. bl.bayes and bl.ridge can still give intervals."
+        )
+    elif basis.rank == basis.centred:
+        yield "The model has no slopes, so F is undefined."
+    if (sandwich := inference.sandwich) is None or not basis.rss:
+        return
+    classical = LeastSquares(basis, None, inference.minimum_norm).se
+    if lost := [names[j] for j in np.flatnonzero(np.isnan(inference.se) & ~np.isnan(classical))]:
+        why = (
+            "it rests on a row of leverage 1, whose residual is 0 whatever its noise"
+            if sandwich.pinned is not None
+            else "its variance comes out as zero or less, as when a term varies only between as "
+            "few clusters as it has coefficients"
+        )
+        yield Alarm(f"The {sandwich.kind} standard error of {listed(lost)} is undefined: {why}.")
+    elif np.isnan(inference.overall.f) and basis.rank > basis.centred:
+        yield f"F is undefined: the {sandwich.kind} covariance cannot test so many slopes at once."
+    if sandwich.clusters and min(sandwich.clusters) < FEW_CLUSTERS:
+        few = f"There are only {min(sandwich.clusters)} clusters"
+        if sandwich.kind == "CR2":
+            least = np.nanmin(np.append(inference.df(Targets(basis)), np.inf))
+            yield f"{few}. CR2 allows for that, with as few as {number(least, 2)} degrees of freedom."
+        else:
+            yield f"{few}, so CR1 errors tend to be too small. CR2 allows for that, on one way."
+
+
+def _on_the_posterior(fitted: Fitted[Exact | Sampled]) -> Iterator[str]:
+    posterior, model = fitted.inference, fitted.inference.model
+    yield from model.notes
+    left_out = np.delete(np.arange(len(model.basis.aliased)), model.free)
+    yield from _aliasing(fitted, left_out, "It is left out, and its coefficient is NaN.")
+    if len(model.free):
+        aliased = listed(model.names[j] for j in model.basis.aliased[model.free])
+        yield f"Only the priors separate {aliased} from the other columns, with which they are aliased."
+    if model.is_point_mass:
+        yield Alarm(
+            "The fit is perfect, up to rounding, so the posterior is a point mass at the "
+            "least-squares coefficients, with σ = 0, and the evidence is undefined."
+        )
+        return
+    if model.tail_order <= 2:
+        moments = (
+            "means and standard deviations" if model.tail_order <= 1 else "standard deviations"
+        )
+        yield (
+            f"With so few rows the posterior's tails are so heavy that the {moments} of σ and of "
+            "coefficients with flat priors do not exist, and are NaN. The intervals hold."
+        )
+    if isinstance(posterior, Sampled):
+        yield from map(Alarm, posterior.diagnostics.troubles())
+    if not model.is_proper:
+        yield "The evidence is undefined, because a prior is improper."

@@ -1,0 +1,106 @@
+"""Predictions for new rows, and the fitted values of the old."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayeslin.analysis.fitted import Fitted
+from bayeslin.arrays import Array
+from bayeslin.bayesian.exact import Exact
+from bayeslin.bayesian.sampled import Sampled
+from bayeslin.data.binding import with_new_rows
+from bayeslin.data.rows import Block, Rows
+from bayeslin.errors import counted, warn
+from bayeslin.least_squares.inference import LeastSquares
+from bayeslin.moments.solving import precise_residuals
+from bayeslin.moments.targets import Noise, Targets
+from bayeslin.render.numbers import number
+
+
+def predict_block(fitted: Fitted[Any], block: Block, level: float) -> tuple[Array, Array]:
+    """Prediction's five rows, and whether each row of the block is extrapolated."""
+    basis, noise, x = fitted.basis, fitted.noise(block), block.x
+    values, leverage = np.empty((5, len(block))), np.empty(len(block))
+    if not len(block):
+        return values, leverage > 0
+    for at in x.portions():
+        targets = Targets.of_rows(basis, x[at])
+        weights = noise.weights[at] if isinstance(noise.weights, np.ndarray) else noise.weights
+        scales = None if noise.scale_columns is None else noise.scale_columns[:, at]
+        values[:, at] = fitted.predict(targets, Noise(weights, scales), level)
+        leverage[at] = np.where(targets.estimable, targets.squared_length, np.inf)
+    if block.offset is not None:
+        values += block.offset
+    return values, fitted.domain.excludes(block, leverage)
+
+
+class Predicted(NamedTuple):
+    """One column for each row of a chunk, NaN if the row has a missing value."""
+
+    values: Array
+    extrapolated: Array
+    inestimable: int
+
+
+def predict_all(fitted: Fitted[Any], block: Block, level: float) -> Predicted:
+    size, kept = block.rows.chunk.size, block.rows.kept
+    values, outside = predict_block(fitted, block, level)
+    inestimable = int(np.count_nonzero(np.isnan(values[0]) & np.isnan(values[1])))
+    if kept is None:
+        return Predicted(values, outside, inestimable)
+    every, flags = np.full((5, size), np.nan), np.zeros(size, dtype=bool)
+    every[:, kept], flags[kept] = values, outside
+    return Predicted(every, flags, inestimable)
+
+
+def predictive_sd(fitted: Fitted[Any], X: Array) -> Array:
+    """√(variance of the mean + variance of the noise), for a fit on arrays."""
+    basis, inference = fitted.basis, fitted.inference
+    noise = inference.sigma**2
+    if isinstance(inference, Exact | Sampled):
+        spread = inference.draws.noise_variance if isinstance(inference, Sampled) else None
+        noise = noise + inference.sigma_estimate(0.5)[1] ** 2 if spread is None else spread.mean()
+
+    def work(block: Block) -> Array:
+        errors = (
+            fitted.estimate(Targets.of_rows(basis, block.x[at]), 0.5).se
+            for at in block.x.portions()
+        )
+        return np.sqrt(np.concatenate(list(errors)) ** 2 + noise / basis.mean_weight)
+
+    return with_new_rows(lambda rows: rows.collect(work, basis.shift), fitted.design, X, {})
+
+
+def prediction_notes(fitted: Fitted[Any], rows: Rows, inestimable: int) -> list[str]:
+    found = list(rows.source.notes)
+    if fitted.design.transforms_response:
+        found.append(f"The predictions are on the scale of {fitted.design.response}.")
+    if "weights" in fitted.solution.roles and "weights" not in rows.reader.screen.roles:
+        mean = number(fitted.basis.mean_weight)
+        found.append(f"No weights were given, so each new observation has the mean weight, {mean}.")
+    if inestimable:
+        found.append(
+            f"The mean is not estimable for {counted(inestimable, 'row')}, so the prediction is NaN: "
+            "such rows break a relation among columns that held in all the rows of the fit."
+        )
+        warn(found[-1])
+    return found
+
+
+def in_sample(fitted: Fitted[Any], purpose: str) -> tuple[Array, Array, Array]:
+    """The positions of the rows used, their fitted values and their residuals."""
+    basis, rows, inference = fitted.basis, fitted.rows(purpose).positioned(), fitted.inference
+    # Any other estimate differs from least squares by a small change in the coefficients.
+    change = np.zeros(len(basis.shift))
+    if not isinstance(inference, LeastSquares):
+        change[basis.first : -1] = np.nan_to_num(inference.coef - basis.coef)
+
+    def work(block: Block) -> Array:
+        residuals = precise_residuals(basis, block.xy)
+        if change.any():
+            residuals -= block.xy.times(change)
+        response = block.y if block.offset is None else block.y + block.offset
+        return np.array([block.rows.positions, response - residuals, residuals])
+
+    positions, values, residuals = rows.collect(work, None)
+    return positions.astype(np.int64), values, residuals

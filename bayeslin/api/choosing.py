@@ -1,0 +1,238 @@
+"""Choosing among models, and setting them side by side."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import combinations_with_replacement
+from math import comb
+from typing import Any
+
+import numpy as np
+
+from bayeslin.analysis import anova as variance
+from bayeslin.analysis import ranking
+from bayeslin.analysis.degree import choose_degree, skipped_note
+from bayeslin.analysis.fitted import Fitted
+from bayeslin.analysis.notes import dropped_note
+from bayeslin.data import limits
+from bayeslin.data.binding import Selection, with_selection
+from bayeslin.data.rows import Rows
+from bayeslin.data.sources.opening import open_arrays
+from bayeslin.errors import BayeslinError, require_choice, require_whole
+from bayeslin.least_squares import validation
+from bayeslin.least_squares.folds import Folds, plan_folds
+from bayeslin.least_squares.inference import LeastSquares
+from bayeslin.results import labels as labelled
+from bayeslin.results.base import Result
+from bayeslin.results.comparison import Comparison
+from bayeslin.results.fit import Fit
+from bayeslin.results.labels import DataFrame
+from bayeslin.results.selection import CrossValidation, DegreeSelection
+from bayeslin.results.side_by_side import Table, side_by_side
+
+
+def _with_folds[T](
+    use: Callable[[Selection, Rows, Folds], T],
+    model: tuple[Any, Any, bool],
+    folds: Any,
+    test: float,
+    seed: int | None,
+    roles: dict[str, Any],
+    missing: str,
+) -> T:
+    require_choice("missing", missing, ("drop", "raise"))
+    seed = require_whole("seed", 0 if seed is None else seed, 0)
+    in_order = roles["order"] is not None and roles["order"] is not False
+    roles["order"] = None if isinstance(roles["order"], bool) else roles["order"]
+    if hasattr(folds, "__len__") and not isinstance(folds, str):
+        folds, roles["groups"] = "loo", folds
+
+    def on_selection(selection: Selection) -> T:
+        rows = selection.rows().positioned()
+        return use(selection, rows, plan_folds(rows, folds, test, seed, in_order))
+
+    return with_selection(on_selection, *model[:2], roles, intercept=model[2], missing=missing)
+
+
+def cross_validate(
+    formula: Any,
+    data: Any = None,
+    intercept: bool = True,
+    *,
+    folds: Any = 10,
+    groups: Any = None,
+    order: Any = None,
+    seed: int | None = None,
+    weights: Any = None,
+    counts: Any = None,
+    missing: str = "drop",
+) -> CrossValidation:
+    """The mean squared error of least squares on held-out rows.
+
+    folds: how many, "loo" to leave out each row (or each group) in turn, or each row's fold.
+    groups: a column or array whose groups stay whole within a fold.
+    order: a column or array of times, or True for the table's own order. Each fold is then
+        predicted from the rows before it.
+    seed: for dealing the rows into folds. Without one it is 0.
+    """
+
+    def score(_: Selection, rows: Rows, plan: Folds) -> CrossValidation:
+        scores = validation.cross_validate(rows, plan, [np.arange(1, rows.design.width)])
+        notes = (*rows.source.notes, *dropped_note(scores.dropped), *skipped_note(scores.skipped))
+        figures = (float(values[0]) for values in (scores.mse, scores.se, scores.training_mse))
+        return CrossValidation(rows, plan, notes, *figures)
+
+    roles = {"weights": weights, "counts": counts, "groups": groups, "order": order}
+    return _with_folds(score, (formula, data, intercept), folds, 0, seed, roles, missing)
+
+
+def select_degree(
+    formula: str,
+    data: Any,
+    column: str,
+    *,
+    max_degree: int = 10,
+    folds: Any = 10,
+    test: float = 0.2,
+    rule: str = "1se",
+    groups: Any = None,
+    order: Any = None,
+    seed: int | None = None,
+    weights: Any = None,
+    counts: Any = None,
+    missing: str = "drop",
+) -> DegreeSelection:
+    """Replace a column's term by a polynomial, and choose its degree by cross-validation.
+
+    test: the share of the rows set aside first, and scored once, for the chosen degree.
+    rule: "1se" for the lowest degree within one standard error of the best, or "min" for the best.
+
+    The other options are those of `cross_validate`.
+    """
+    require_choice("rule", rule, ("1se", "min"))
+    most = require_whole("max_degree", max_degree, 1, limits.DEGREE)
+    if not isinstance(formula, str):
+        raise BayeslinError(
+            "select_degree takes a formula. For arrays, pass {'x': x, 'y': y} as data."
+        )
+
+    def choose(selection: Selection, rows: Rows, plan: Folds) -> DegreeSelection:
+        choice = choose_degree(selection, rows, plan, column, most, rule)
+        fit = Fit(Fitted(choice.solution, LeastSquares(choice.solution.basis)))._announced()
+        return DegreeSelection(rows, plan, fit.notes + choice.notes, fit, rule, choice)
+
+    roles = {"weights": weights, "counts": counts, "groups": groups, "order": order}
+    return _with_folds(choose, (formula, data, True), folds, test, seed, roles, missing)
+
+
+def polynomial_features(X: Any, degree: int = 2, *, interactions: bool = True) -> DataFrame:
+    """Every product of up to `degree` columns of X, or without `interactions` their powers alone."""
+    source, names = open_arrays(X)
+    degree, count = require_whole("degree", degree, 1, limits.DEGREE), len(names)
+    width = comb(count + degree, degree) - 1 if interactions else count * degree
+    if width > limits.WIDE_COLUMNS or width * (source.size or 0) > 10 * limits.WIDE_CELLS:
+        raise BayeslinError(
+            f"Degree {degree} in {count} columns makes {width:,} features. The limits are "
+            f"{limits.WIDE_COLUMNS:,}, and {10 * limits.WIDE_CELLS:,} values. Lower the degree."
+        )
+    x = np.vstack([np.empty((0, count)), *(np.asarray(c.columns["X"]) for c in source.chunks())]).T
+    products = [
+        product
+        for size in range(1, degree + 1)
+        for product in (
+            combinations_with_replacement(range(count), size)
+            if interactions
+            else [(j,) * size for j in range(count)]
+        )
+    ]
+    features, place = (
+        np.empty((width, x.shape[1])),
+        {product: i for i, product in enumerate(products)},
+    )
+    features[:count] = x
+    for product in products[count:]:
+        np.multiply(
+            features[place[product[:-1]]], features[product[-1]], out=features[place[product]]
+        )
+
+    def title(product: tuple[int, ...]) -> str:
+        return ":".join(
+            names[j] + f"^{product.count(j)}" * (product.count(j) > 1)
+            for j in dict.fromkeys(product)
+        )
+
+    return labelled.matrix(features.T, source.index, tuple(map(title, products)), copy=False)
+
+
+def anova(*fits: Fit, kind: int = 2) -> DataFrame:
+    """`df`, `sum_sq`, `f` and `p`, for each term of one fit or for each step between nested fits.
+
+    kind: 1 adds the terms in order, 2 adds each to all that do not contain it, and 3 tests each
+        at the unweighted mean of other factors, however they were coded.
+    """
+    if not fits or not all(isinstance(fit, Fit) for fit in fits):
+        raise BayeslinError("anova takes fits from bl.ols. For posteriors, use bl.rank_models.")
+    if len(fits) == 1:
+        lines = variance.anova(fits[0]._fitted, kind)
+    else:
+        ordered = sorted(fits, key=lambda fit: -fit.df_resid)
+        ranking.require_same_rows({f"model {i + 1}": fit._fitted for i, fit in enumerate(fits)})
+        lines = {
+            large.formula
+            if len({fit.formula for fit in fits}) == len(fits)
+            else f"model {i + 2}": variance.nested(small._fitted, large._fitted)
+            for i, (small, large) in enumerate(zip(ordered, ordered[1:], strict=False))
+        }
+    return labelled.records({name: line._asdict() for name, line in lines.items()})
+
+
+def _named(models: Any) -> dict[str, Result[Any]]:
+    """Results by name, with a comparison as its two fits."""
+    if not isinstance(models, Mapping):
+        listing = models if isinstance(models, Sequence) else [models]
+        models = {f"({i + 1})": model for i, model in enumerate(listing)}
+    named: dict[str, Result[Any]] = {}
+    for name, model in models.items():
+        if isinstance(model, Comparison):
+            prefix = f"{name}: " * (len(models) > 1)
+            named |= {f"{prefix}{fit._LABEL}": fit for fit in (model.ols, model.bayes)}
+        elif isinstance(model, Result):
+            named[str(name)] = model
+        else:
+            raise BayeslinError(
+                f"{name} is a {type(model).__name__}, not a fit from ols, bayes or ridge."
+            )
+    if not named:
+        raise BayeslinError("There are no models. Pass them as {name: fit}.")
+    return named
+
+
+def rank_models(models: Mapping[str, Any], *, bayes_factors: bool = False) -> DataFrame:
+    """Models of the same rows, best first, by leave-one-out prediction.
+
+    Least-squares fits of one response are ranked by `loo_mse`, and all else by `elpd_loo`, on the
+    scale of the response's column. `diff` is from the best, with its standard error.
+
+    bayes_factors: under preset priors, also give Bayes factors, as a range over prior scales.
+        They are always given if every slope has a proper Normal prior of your own.
+    """
+    fits = {name: model._fitted for name, model in _named(models).items()}
+    return labelled.records(ranking.rank(fits, bayes_factors))
+
+
+def table(
+    models: Mapping[str, Any] | Sequence[Any],
+    *,
+    labels: Mapping[str, str] | None = None,
+    terms: Sequence[str] | None = None,
+    brackets: str = "se",
+    level: float = 0.95,
+    digits: int | None = None,
+    caption: str = "",
+) -> Table:
+    """Models of any kind side by side.
+
+    labels: new names for coefficients.
+    terms: the coefficients to show, in order.
+    brackets: "se" or "interval".
+    digits: significant digits. By default, enough to resolve each standard error.
+    """
+    return side_by_side(_named(models), labels or {}, terms, brackets, level, digits, caption)

@@ -1,0 +1,1 @@
+"""The command line. Nothing heavy loads until a command runs."""

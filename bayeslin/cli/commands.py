@@ -1,0 +1,197 @@
+"""The commands and their options, which are those of the library's functions."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+import bayeslin as bl
+from bayeslin.errors import BayeslinError, BayeslinWarning
+from bayeslin.render.text import printable
+
+type Command = Callable[..., None]
+
+_BAYESIAN = ("priors", "sigma", "engine", "noise", "noise_scale", "draws", "chains", "seed")
+_LEAST_SQUARES = ("se", "cluster", "lags")
+_OPTIONS = {
+    "both": (*_BAYESIAN, *_LEAST_SQUARES, "singular"),
+    "ols": (*_LEAST_SQUARES, "singular"),
+    "bayes": (*_BAYESIAN, "singular"),
+    "ridge": ("penalty",),
+}
+
+
+class _Commands(click.Group):
+    """A user's error is one plain message and exit status 2, and a warning is one line."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", BayeslinWarning)
+            warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
+            try:
+                return super().invoke(ctx)
+            except BayeslinError as error:
+                tell(f"Error: {error}")
+                ctx.exit(2)
+
+
+def tell(message: str) -> None:
+    click.echo(printable(message), err=True)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(bl.__version__, prog_name="bayeslin")
+def main() -> None:
+    """Linear regression from one formula: least squares and Bayesian, side by side.
+
+    FILE is a CSV, TSV, Parquet, Arrow, Excel or Stata file, a quoted glob, a folder of Parquet
+    files, or - for standard input.
+    """
+
+
+def _all(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+_reading = _all(
+    click.option("--sep", help="The character between fields, or 'tab'."),
+    click.option("--decimal", help="The decimal mark: '.' or ','."),
+    click.option("--na", multiple=True, help="A value that means missing. Repeatable."),
+    click.option("--encoding", help="The text encoding, if it is not UTF-8."),
+    click.option("--sheet", help="A workbook's sheet, by name or by number from 1."),
+    click.option("--date-format", help="How dates are written, such as %d/%m/%Y."),
+    click.option("--skip", multiple=True, type=int, help="A line to leave out. Repeatable."),
+)
+_rows = _all(
+    click.option("--weights", metavar="COLUMN", help="Precision weights."),
+    click.option("--counts", metavar="COLUMN", help="How often each row occurs."),
+    click.option("--missing", type=click.Choice(["drop", "raise"]), help="[default: drop]"),
+)
+_writing = _all(
+    click.option("--json", "as_json", is_flag=True, help="Print JSON."),
+    click.option("--report", metavar="OUT", help="Write a report: .html, .md, .tex or .docx."),
+    click.option("--save", metavar="MODEL", help="Save the model, for `bayeslin predict`."),
+)
+
+
+def _file(path: str, options: dict[str, Any]) -> Any:
+    """Take the reading options out of `options`, and then those that were not given."""
+    names = ("sep", "decimal", "na", "encoding", "sheet", "date_format", "skip")
+    file = bl.File(path, **{name: options.pop(name) for name in names})
+    for name in [name for name, value in options.items() if value in (None, ())]:
+        del options[name]
+    return file
+
+
+@main.command()
+@click.argument("file")
+@click.argument("formula")
+@click.option("--method", type=click.Choice(list(_OPTIONS)), default="both", show_default=True)
+@click.option("--check", is_flag=True, help="Also check the model's assumptions.")
+@_writing
+@click.option("--se", help="classical, HC0 to HC3, HAC, CR1 or CR2.")
+@click.option("--cluster", metavar="COLUMN", multiple=True, help="Give it twice for two ways.")
+@click.option("--lags", type=int, help="For HAC.")
+@click.option("--singular", type=click.Choice(["drop", "pinv", "raise"]), help="[default: drop]")
+@click.option("--engine", type=click.Choice(["auto", "exact", "pymc"]), help="[default: auto]")
+@click.option(
+    "--priors",
+    multiple=True,
+    help="weak, reference, independent, 'Normal(0, 1)' for every slope, or "
+    "'TERM=Normal(0, 1)', which is repeatable.",
+)
+@click.option("--sigma", help="The prior on the noise's sd, such as 'HalfNormal(10)'.")
+@click.option("--noise", type=click.Choice(["normal", "student"]), help="[default: normal]")
+@click.option("--noise-scale", help="Terms on which the spread depends, such as '~ x'.")
+@click.option("--draws", type=int, help="In each chain.  [default: 1000]")
+@click.option("--chains", type=int, help="[default: 4]")
+@click.option("--seed", type=int, help="[default: 0]")
+@click.option("--penalty", type=float, help="For ridge.  [default: chosen by leave-one-out]")
+@_rows
+@_reading
+def fit(
+    file: str,
+    formula: str,
+    method: str,
+    check: bool,
+    as_json: bool,
+    report: str,
+    save: str,
+    **options: Any,
+) -> None:
+    """Fit FORMULA, such as "mpg ~ horsepower", to FILE."""
+    from bayeslin.cli import output, priors
+
+    data = _file(file, options)
+    if method in ("ols", "ridge"):  # they draw nothing, so any seed is satisfied
+        options.pop("seed", None)
+    for name in options.keys() - {*_OPTIONS[method], "weights", "counts", "missing"}:
+        raise BayeslinError(f"--{name.replace('_', '-')} does not apply to --method {method}.")
+    if "priors" in options:
+        options["priors"] = priors.read_priors(options["priors"])
+    if "sigma" in options:
+        options["sigma"] = priors.read_prior(options["sigma"])
+    output.require_writable(file, report, save)
+    result = getattr(bl, "compare" if method == "both" else method)(formula, data, **options)
+    output.deliver(result, result, result.check() if check else None, as_json, report, save)
+
+
+@main.command()
+@click.argument("file")
+@click.argument("formula")
+@click.argument("column")
+@click.option("--max-degree", type=int, help="[default: 10]")
+@click.option("--folds", help="A number, or loo.  [default: 10]")
+@click.option("--test", type=float, help="The share of rows kept as a test set.  [default: 0.2]")
+@click.option("--rule", type=click.Choice(["1se", "min"]), help="[default: 1se]")
+@click.option("--groups", metavar="COLUMN", help="Keep each group whole within a fold.")
+@click.option("--order", metavar="COLUMN", help="Predict each fold from earlier times alone.")
+@click.option("--seed", type=int, help="[default: 0]")
+@_writing
+@_rows
+@_reading
+def degree(
+    file: str, formula: str, column: str, as_json: bool, report: str, save: str, **options: Any
+) -> None:
+    """Choose the degree of a polynomial in COLUMN by cross-validation."""
+    from bayeslin.cli import output
+
+    data = _file(file, options)
+    if options.get("folds", "").isdecimal():
+        options["folds"] = int(options["folds"])
+    output.require_writable(file, report, save)
+    result = bl.select_degree(formula, data, column, **options)
+    output.deliver(result, result.fit, None, as_json, report, save)
+
+
+@main.command()
+@click.argument("model")
+@click.argument("file")
+@click.option("--output", "-o", metavar="OUT", help="A .csv or .parquet file to write.")
+@click.option("--keep", metavar="COLUMN", multiple=True, help="Copy a column across. Repeatable.")
+@click.option("--level", type=float, default=0.95, show_default=True)
+@click.option("--weights", metavar="COLUMN", help="The new rows' weights.")
+@_reading
+def predict(
+    model: str, file: str, output: str | None, keep: tuple[str, ...], level: float, **options: Any
+) -> None:
+    """Predict each row of FILE from a saved MODEL, as CSV.
+
+    A model with both fits gives least squares first, and then columns that begin with bayes_.
+    """
+    from bayeslin.cli.output import require_writable
+    from bayeslin.cli.predictions import write_predictions
+
+    data = _file(file, options)
+    for source in (file, model):
+        require_writable(source, None, output)
+    for note in write_predictions(
+        bl.load(model), data, output, keep, level, options.get("weights")
+    ):
+        tell(f"Note: {note}")

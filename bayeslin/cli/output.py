@@ -1,0 +1,123 @@
+"""Print a result as text or JSON, and write its report and its saved model."""
+
+import json
+import math
+import os
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+import bayeslin as bl
+from bayeslin.bayesian.sampled import Sampled
+from bayeslin.errors import BayeslinError
+from bayeslin.results import summaries
+from bayeslin.results.base import Result
+from bayeslin.results.comparison import Comparison
+from bayeslin.results.fit import Fit
+from bayeslin.results.posterior import Posterior
+
+
+def require_writable(source: str, report: str | None, other: str | None) -> None:
+    """Fail before the work is done, and never write over what is being read."""
+    if report:
+        from bayeslin.render.files import check_suffix
+
+        check_suffix(report)
+    targets = [os.path.realpath(os.path.expanduser(path)) for path in (report, other) if path]
+    for path in targets:
+        if path == os.path.realpath(os.path.expanduser(source)) or targets.count(path) > 1:
+            raise BayeslinError(
+                f"Writing {path!r} would replace a file in use. Choose another name."
+            )
+        if not os.path.isdir(os.path.dirname(path)):
+            raise BayeslinError(
+                f"Cannot write {path!r}: its folder does not exist. Create it first."
+            )
+
+
+def deliver(
+    result: Any, model: Any, checks: Any, as_json: bool, report: str | None, save: str | None
+) -> None:
+    if save:
+        bl.save(model, save)
+    if report:
+        bl.report(model, report)
+    if as_json:
+        content = _content(result) | ({"checks": list(map(asdict, checks))} if checks else {})
+        click.echo(json.dumps(_strict(content), indent=2, allow_nan=False))
+    else:
+        click.echo("\n\n".join(str(part) for part in (result, checks) if part))
+
+
+def _strict(value: Any) -> Any:
+    """What is undefined becomes null."""
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    value = value.item() if hasattr(value, "item") else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _content(result: Any) -> dict[str, Any]:
+    if isinstance(result, Comparison):
+        body = {"ols": _fit(result.ols), "bayes": _fit(result.bayes)}
+        return _framed(result, body | {"explanation": result._differences.explanation()})
+    if isinstance(result, Result):
+        name = (
+            "ols"
+            if isinstance(result, Fit)
+            else "bayes"
+            if isinstance(result, Posterior)
+            else "ridge"
+        )
+        return _framed(result, {name: _fit(result)})
+    scores = result._choice.scores
+    each = zip(scores.mse, scores.se, scores.training_mse, strict=True)
+    body = {
+        "degree": result.degree,
+        "scores": {
+            d: dict(zip(("mse", "se", "training_mse"), row, strict=True))
+            for d, row in enumerate(each, 1)
+        },
+        "test_mse": result.test_mse,
+        "polynomial": result._powers(),
+        "ols": _fit(result.fit),
+    }
+    return _framed(result.fit, body) | {"notes": result.notes}
+
+
+def _framed(result: Result[Any] | Comparison, body: dict[str, Any]) -> dict[str, Any]:
+    return {"formula": result.formula, "n": result.n, **body, "notes": result.notes}
+
+
+def _fit(result: Result[Any]) -> dict[str, Any]:
+    fitted, inference = result._fitted, result._fitted.inference
+    spread = "sd" if isinstance(result, Posterior) else "se"
+    by_term = dict(
+        zip(("coef", spread, "lower", "upper"), fitted.coefficients(summaries.LEVEL), strict=True)
+    )
+    scalars, more = ["sigma", "r2", "fvu"], {}
+    if isinstance(result, Fit):
+        by_term |= {"t": inference.t, "p": inference.p}
+        scalars += ["adj_r2", "mse", "f", "f_p", "loglik", "aic", "bic", "df_resid", "se_kind"]
+    elif isinstance(result, Posterior):
+        by_term["prob_positive"] = summaries.probability_positive(fitted)
+        scalars += ["engine", "log_evidence", "priors"]
+        rows = summaries.noise_estimates(inference, summaries.LEVEL)
+        more["noise"] = {
+            k: dict(zip(("value", "sd", "lower", "upper"), v, strict=True)) for k, v in rows.items()
+        }
+        if isinstance(inference, Sampled):
+            by_term |= {
+                name: getattr(inference.diagnostics, name)
+                for name in ("r_hat", "ess_bulk", "ess_tail")
+            }
+            scalars.append("divergences")
+    else:
+        scalars += ["penalty", "effective_df"]
+    labelled = {
+        k: dict(zip(fitted.design.names, values, strict=False)) for k, values in by_term.items()
+    }
+    return {**labelled, **{name: getattr(result, name) for name in scalars}, **more}

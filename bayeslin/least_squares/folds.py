@@ -1,0 +1,96 @@
+"""Which fold each row belongs to, by a rule that any chunk can apply on its own."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.data.formula.summaries import Tally
+from bayeslin.data.groups import group_keys, uniform
+from bayeslin.data.rows import Block, Rows
+from bayeslin.data.screening import Screen, Screened
+from bayeslin.errors import BayeslinError, require_whole
+
+TEST = -1
+LISTED_ROWS = 1 << 20  # with more, a hash of the position balances the folds well enough
+MOST_FOLDS = 1_000
+
+
+@dataclass(frozen=True)
+class Folds:
+    """A row's key is its position, its group or its time. Keys up to `edges[i]` get `labels[i]`.
+
+    In time order, fold 0 is never held out, and each later fold is predicted from those before it.
+    """
+
+    count: int | None  # None is leave-one-out
+    in_order: bool
+    edges: Array
+    labels: Array
+    hash_seed: int | None = None
+
+    def __call__(self, rows: Screened) -> Array:
+        keys = _keys(rows) if self.hash_seed is None else uniform(rows.positions, self.hash_seed)
+        return np.asarray(self.labels[np.searchsorted(self.edges[:-1], keys)])
+
+    def keeping(self, screen: Screen, test: bool) -> Screen:
+        """The screen for the test set alone, or for all but it."""
+        if TEST not in self.labels:
+            return screen
+        return replace(screen, veto=("a place in the test set", partial(self._elsewhere, test)))
+
+    def _elsewhere(self, test: bool, rows: Screened) -> Array:
+        return np.asarray((self(rows) == TEST) != test)
+
+
+def _keys(rows: Screened) -> Array:
+    if "groups" in rows.extras:
+        return group_keys(rows.extras["groups"])
+    order = rows.numbers("order")
+    return rows.positions if order is None else order
+
+
+def plan_folds(rows: Rows, folds: Any, test: float, seed: int, in_order: bool) -> Folds:
+    """`folds` is a number, "loo", or None for one fold to each group."""
+    grouped = "groups" in rows.reader.screen.roles
+    if not 0 <= test < 1:
+        raise BayeslinError(f"test={test!r} must be a share of the rows, from 0 to under 1.")
+    if in_order and (grouped or folds == "loo"):
+        raise BayeslinError("Folds in time order take a number of folds, and no groups.")
+    count = None if folds in ("loo", None) else require_whole("folds", folds, 2, MOST_FOLDS)
+    if in_order:
+        assert count is not None
+        tally = rows.reduce(lambda b: Tally.of(_keys(b.rows) * 1.0, b.repeats), add, None)
+        edges = np.append(tally.quantiles(np.linspace(0, 1 - test, count + 2)[1:]), np.inf)
+        if len(np.unique(np.searchsorted(tally.values, edges[:-1], side="right"))) <= count:
+            raise BayeslinError(f"There are too few distinct times for {count} folds. Use fewer.")
+        return Folds(
+            count + 1, True, edges, np.append(np.arange(count + 1), TEST if test else count)
+        )
+
+    def keys_of(block: Block) -> Array:
+        return np.unique(_keys(block.rows)) if grouped else block.rows.positions
+
+    def merge(left: Array, right: Array) -> Array:
+        return np.union1d(left, right) if grouped else np.append(left, right)[: LISTED_ROWS + 1]
+
+    keys = rows.reduce(keys_of, merge, None)
+    if len(keys) > LISTED_ROWS and not grouped:
+        edges = np.append(np.linspace(0, 1 - test, (count or 1) + 1)[1:], 1)
+        return Folds(
+            count, False, edges, np.append(np.arange(count or 1), TEST if test else 0), seed
+        )
+    held = max(round(test * len(keys)), 1) if test else 0
+    left = len(keys) - held
+    if grouped and count is None:
+        count = require_whole("The number of groups", left, 2, MOST_FOLDS)
+    if left < (count or 2):
+        raise BayeslinError(
+            f"There are {left} {'groups' if grouped else 'rows'} to share among {count or 'the'} "
+            'folds. Use fewer folds, folds="loo", or test=0.'
+        )
+    labels = np.append(np.arange(left) % (count or 1), np.full(held, TEST)).astype(np.int16)
+    return Folds(count, False, keys, np.random.default_rng(seed).permutation(labels))

@@ -1,0 +1,214 @@
+"""Least-squares estimates, with their errors, intervals and tests."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import fdtrc, stdtr, stdtrit
+
+from bayeslin.arrays import Array
+from bayeslin.least_squares.clusters import hotelling_df, satterthwaite_df
+from bayeslin.least_squares.sandwich import Sandwich
+from bayeslin.moments.basis import Basis
+from bayeslin.moments.targets import Estimates, Noise, Prediction, Targets
+
+DEGENERATE = 1e-13  # a robust variance this small beside the classical one is rounding noise
+
+
+class FTest(NamedTuple):
+    f: float
+    df: int
+    df_resid: float
+    p: float
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquares:
+    """The solution of the normal equations XᵀWX·w = XᵀWy.
+
+    Aliased coefficients are left out, or, with `minimum_norm`, chosen to minimise ‖slopes‖.
+    """
+
+    basis: Basis
+    sandwich: Sandwich | None = None
+    minimum_norm: bool = False
+
+    @property
+    def residual_variance(self) -> float:
+        """RSS/(n − rank)."""
+        basis = self.basis
+        return basis.rss / basis.df_resid if basis.df_resid else np.nan
+
+    @property
+    def sigma(self) -> float:
+        return float(self.residual_variance**0.5)
+
+    @property
+    def fvu(self) -> float:
+        return self.basis.rss / self.basis.tss if self.basis.tss else np.nan
+
+    @property
+    def adjusted_fvu(self) -> float:
+        basis = self.basis
+        return self.fvu * (basis.n - basis.centred) / (basis.df_resid or np.nan)
+
+    @property
+    def loglik(self) -> float:
+        """At the maximum, where σ² = RSS/n. A perfect fit has no maximum."""
+        basis = self.basis
+        if not basis.rss:
+            return np.nan
+        deviance = basis.n * (np.log(2 * np.pi * basis.rss / basis.n) + 1)
+        return float(basis.census.log_weights - deviance) / 2
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.basis.rank - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        return float(np.log(self.basis.n)) * self.basis.rank - 2 * self.loglik
+
+    @cached_property
+    def _aliased_values(self) -> Array:
+        """The η that minimises ‖w − Aη‖² + ‖η‖², over the slopes w."""
+        basis = self.basis
+        slopes = basis.solved >= 1 - basis.first
+        aliases, coef = basis.aliases[slopes], basis.coef[basis.solved][slopes]
+        left, singular, right = np.linalg.svd(aliases, full_matrices=False)
+        return np.asarray(singular / (1 + singular**2) * (coef @ left) @ right)
+
+    @cached_property
+    def coef(self) -> Array:
+        basis = self.basis
+        if not len(basis.aliased):
+            return basis.coef
+        coef = basis.coef.copy()
+        coef[basis.aliased] = self._aliased_values if self.minimum_norm else np.nan
+        if self.minimum_norm:
+            coef[basis.solved] -= basis.aliases @ self._aliased_values
+        return coef
+
+    @cached_property
+    def se(self) -> Array:
+        targets = Targets(self.basis)
+        se = np.sqrt(self.variance(targets))
+        if len(self.basis.aliased):
+            se[~targets.estimable if self.minimum_norm else self.basis.aliased] = np.nan
+        return np.asarray(se)
+
+    @cached_property
+    def cov(self) -> Array:
+        root = np.where(np.isnan(self.se)[:, None], np.nan, self.basis.coef_map)
+        return (
+            root @ self.meat @ root.T if self.sandwich else root @ root.T * self.residual_variance
+        )
+
+    @cached_property
+    def meat(self) -> Array:
+        """The covariance of θ."""
+        return self.sandwich.meat if self.sandwich else np.eye(self.basis.rank) * self.sigma**2
+
+    @cached_property
+    def _shifted_cov(self) -> Array:
+        return np.asarray(self.basis.whitener @ self.meat @ self.basis.whitener.T)
+
+    def variance(self, targets: Targets) -> Array:
+        classical, sandwich, z = (
+            self.residual_variance * targets.squared_length,
+            self.sandwich,
+            targets.z,
+        )
+        if sandwich is None or not self.basis.rss:
+            return classical
+        if z is not None and z.slots is not None:
+            variance = z.quadratic(self._shifted_cov)
+        else:
+            variance = np.einsum("jm,jm->m", targets.loadings, sandwich.meat @ targets.loadings)
+        undefined = variance < DEGENERATE * classical
+        if sandwich.pinned is not None:
+            moved = ((sandwich.pinned.T @ targets.loadings) ** 2).sum(axis=0)
+            undefined |= moved > 1e-18 * targets.squared_length
+        return np.where(undefined, np.nan, variance)
+
+    def df(self, targets: Targets) -> Any:
+        if self.sandwich is None:
+            return self.basis.df_resid
+        if self.sandwich.spectra is None:
+            return self.sandwich.df
+        return satterthwaite_df(self.sandwich.spectra, targets.loadings)
+
+    def _centre(self, targets: Targets) -> tuple[Array, Array]:
+        """Each target's value and variance, NaN where the data do not determine it."""
+        if targets.z is None:
+            return self.coef, self.se**2
+        if not len(self.basis.aliased):
+            return targets.value, self.variance(targets)
+        chosen = (
+            targets.value + self._aliased_values @ targets.excess if self.minimum_norm else np.nan
+        )
+        known = targets.estimable
+        return np.where(known, targets.value, chosen), np.where(
+            known, self.variance(targets), np.nan
+        )
+
+    def _multiplier(self, targets: Targets, level: float) -> Any:
+        return stdtrit(self.df(targets), (1 + level) / 2) if self.basis.df_resid else np.nan
+
+    def estimate(self, targets: Targets, level: float) -> Estimates:
+        return symmetric_estimates(*self._centre(targets), self._multiplier(targets, level))
+
+    def predict(self, targets: Targets, noise: Noise, level: float) -> Prediction:
+        noise_variance = self.residual_variance / noise.weights
+        multiplier = self._multiplier(targets, level)
+        return symmetric_prediction(*self._centre(targets), noise_variance, multiplier)
+
+    @cached_property
+    def t(self) -> Array:
+        return np.asarray(self.coef / np.where(self.se > 0, self.se, np.nan))
+
+    @cached_property
+    def p(self) -> Array:
+        return np.asarray(2 * stdtr(self.df(Targets(self.basis)), -np.abs(self.t)))
+
+    def wald(self, directions: Array, departures: Array) -> FTest:
+        """Test that θ departs by 0 along some orthonormal directions: F = dᵀV⁻¹d/q."""
+        count, sandwich = len(departures), self.sandwich
+        df: float = sandwich.df if sandwich else self.basis.df_resid
+        undefined = FTest(np.nan, count, df, np.nan)
+        if not count or not self.basis.rss:
+            return undefined
+        if sandwich is None:
+            f = departures @ departures / (count * self.residual_variance)
+        else:
+            values, vectors = np.linalg.eigh(directions.T @ sandwich.meat @ directions)
+            moved = (
+                sandwich.pinned is not None and np.abs(sandwich.pinned.T @ directions).max() > 1e-9
+            )
+            if moved or values[0] < DEGENERATE * max(values[-1], self.residual_variance):
+                return undefined
+            f = ((departures @ vectors) ** 2 / values).mean()
+            if sandwich.spectra is not None:
+                wishart = hotelling_df(sandwich.spectra, directions)
+                if (df := wishart - count + 1) <= 0:
+                    return undefined
+                f *= df / wishart
+        return FTest(float(f), count, df, float(fdtrc(count, df, f)))
+
+    @cached_property
+    def overall(self) -> FTest:
+        """The test of every slope."""
+        basis, first = self.basis, int(self.basis.centred)
+        directions = np.eye(basis.rank if self.sandwich else 0)[:, first:]
+        return self.wald(directions, basis.effects[first:])
+
+
+def symmetric_estimates(value: Array, variance: Array, multiplier: Any) -> Estimates:
+    se = np.sqrt(variance)
+    return Estimates(value, se, value - multiplier * se, value + multiplier * se)
+
+
+def symmetric_prediction(value: Array, variance: Array, noise: Any, multiplier: Any) -> Prediction:
+    mean, new = multiplier * np.sqrt(variance), multiplier * np.sqrt(variance + noise)
+    return Prediction(value, value - mean, value + mean, value - new, value + new)

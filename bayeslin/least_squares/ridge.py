@@ -1,0 +1,234 @@
+"""Ridge regression: minimise RSS + penalty·‖w‖², with the intercept left free."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from operator import add
+
+import numpy as np
+from scipy.special import stdtrit
+
+from bayeslin.arrays import Array
+from bayeslin.data.rows import Block, Rows
+from bayeslin.errors import BayeslinError
+from bayeslin.least_squares.inference import symmetric_estimates, symmetric_prediction
+from bayeslin.least_squares.sandwich import FULL_LEVERAGE
+from bayeslin.moments.basis import Basis
+from bayeslin.moments.targets import Estimates, Noise, Prediction, Targets
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """The penalised columns, scaled, are Q·left·diag(singular)·rightᵀ: one SVD for every penalty.
+
+    Weights are taken relative to their mean, so that rescaling them changes nothing.
+    """
+
+    basis: Basis
+    scale: Array
+    left: Array
+    singular: Array
+    right: Array
+    effects: Array  # y along each left vector
+
+    @classmethod
+    def of(cls, basis: Basis, standardize: bool) -> "Spectrum":
+        free = 1 - basis.first
+        root, effects = basis.root[free:, 1:], basis.effects[free:]
+        if basis.first:  # every coefficient is penalised, so nothing may stay centred
+            root = root + np.outer(basis.root[:, 0], basis.shift[1:-1])
+            effects = effects + basis.root[:, 0] * basis.shift[-1]
+        if not root.size:
+            raise BayeslinError("No predictor varies, so there is nothing for ridge to shrink.")
+        sds = np.linalg.norm(root, axis=0) / basis.total_weight**0.5
+        if free:
+            sds[basis.aliased[~basis.aliases[1:].any(axis=0)] - 1] = 0  # constant up to rounding
+        scale = np.where(sds > 0, sds if standardize else 1.0, np.inf)
+        right, singular, left = np.linalg.svd((root / scale).T, full_matrices=False)
+        return cls(
+            basis,
+            scale,
+            np.vstack([np.zeros((free, len(left))), left.T]),
+            singular,
+            right,
+            left @ effects,
+        )
+
+    @cached_property
+    def eigenvalues(self) -> Array:
+        return np.asarray(self.singular**2 / self.basis.mean_weight)
+
+    def removed(self, penalties: Array) -> Array:
+        """The share of each direction that each penalty shrinks away: λ/(d² + λ)."""
+        return np.asarray(penalties[:, None] / (self.eigenvalues + penalties[:, None]))
+
+    def effective_df(self, penalties: Array) -> Array:
+        """The trace of the hat matrix, the intercept included."""
+        kept = self.eigenvalues / (self.eigenvalues + penalties[:, None])
+        return np.asarray(kept.sum(axis=1) + 1 - self.basis.first)
+
+    @cached_property
+    def means(self) -> Array:
+        """Of the shifted columns, y's last."""
+        basis = self.basis
+        return np.append(basis.root[0, 1:], basis.effects[0]) / basis.root[0, 0]
+
+    def coefficients(self, penalties: Array) -> Array:
+        gain = self.singular / (self.singular**2 + penalties[:, None] * self.basis.mean_weight)
+        slopes = gain * self.effects @ self.right.T / self.scale
+        if self.basis.first:
+            return np.asarray(slopes)
+        means = self.means + self.basis.shift[1:]
+        return np.column_stack([means[-1] - slopes @ means[:-1], slopes])
+
+    def penalties(self) -> Array:
+        """From where nothing is shrunk to where everything is."""
+        basis, values = self.basis, self.eigenvalues[self.eigenvalues > 0]
+        low = 1e-4 * values.min()
+        if basis.rss and (signal := np.mean((self.effects[: len(values)]) ** 2 / values)):
+            low = min(low, 0.01 * basis.rss / basis.df_resid / signal)
+        return np.geomspace(max(low, 1e-8 * values.min()), 1e4 * values.max(), 80)
+
+    def loo_error(self, rows: Rows, penalties: Array) -> Array:
+        """The mean of (e/(1 − h))², where both e and 1 − h are least squares' plus what is removed."""
+        basis, removed = self.basis, self.removed(penalties)
+        to_left = basis.whitener @ self.left
+        to_residual = np.column_stack([removed * self.effects, np.ones(len(removed))])
+        to_slack = np.column_stack([removed, np.ones(len(removed))])
+        constant = (1 - basis.first) / basis.total_weight
+
+        def work(block: Block) -> Array:
+            total = np.zeros(len(penalties))
+            residuals, weights, mass = (
+                basis.residuals(block.xy),
+                block.precision,
+                block.precision * block.repeats,
+            )
+            for at in block.x.portions(len(penalties) + basis.rank, 1 << 17):
+                u = block.x[at].times(to_left)
+                squares = u * u * weights[at]
+                leverage = squares.sum(axis=0) + constant * weights[at]
+                free = leverage < FULL_LEVERAGE
+                errors = to_residual @ np.vstack([u, residuals[at] * free])
+                errors /= to_slack @ np.vstack([squares, (1 - leverage) * free])
+                total += np.square(errors, out=errors) @ mass[at]
+            return total
+
+        with np.errstate(invalid="ignore"):
+            return np.asarray(rows.reduce(work, add, basis.shift) / basis.total_weight)
+
+
+@dataclass(frozen=True, eq=False)
+class Ridge:
+    """The penalty λ is the prior w ~ N(0, σ²/λ), so uncertainty comes from that posterior.
+
+    With a flat intercept and density 1/σ for σ, w is Student's t on n − 1 df, with scale matrix
+    s²·(XᵀX + λI)⁻¹ and s² = (RSS + λ‖w‖²)/(n − 1).
+    """
+
+    spectrum: Spectrum
+    penalty: float
+    standardize: bool
+    searched: tuple[Array, Array] | None = None  # penalties, and their leave-one-out errors
+
+    @classmethod
+    def by_loo(cls, spectrum: Spectrum, standardize: bool, rows: Rows) -> "Ridge":
+        if spectrum.basis.n < 3:
+            raise BayeslinError(
+                "Leave-one-out needs at least 3 rows. Give the penalty as a number."
+            )
+        ridge, penalties = cls(spectrum, 0.0, standardize), spectrum.penalties()
+        errors = spectrum.loo_error(rows, penalties)
+        best = int(np.clip(errors.argmin(), 1, len(errors) - 2))
+        finer = np.geomspace(*penalties[[best - 1, best + 1]], 22)[1:-1]
+        penalties, errors = (
+            np.append(penalties, finer),
+            np.append(errors, spectrum.loo_error(rows, finer)),
+        )
+        order = np.argsort(penalties)
+        return replace(
+            ridge,
+            penalty=float(penalties[errors.argmin()]),
+            searched=(penalties[order], errors[order]),
+        )
+
+    @cached_property
+    def _removed(self) -> Array:
+        return np.asarray(self.spectrum.removed(np.array([self.penalty]))[0])
+
+    @cached_property
+    def coef(self) -> Array:
+        return np.asarray(self.spectrum.coefficients(np.array([self.penalty]))[0])
+
+    @property
+    def effective_df(self) -> float:
+        return float(self.spectrum.effective_df(np.array([self.penalty]))[0])
+
+    @property
+    def df(self) -> int:
+        return self.spectrum.basis.n - 1 + self.spectrum.basis.first
+
+    @cached_property
+    def sigma(self) -> float:
+        squares = self.spectrum.basis.rss + self._removed @ self.spectrum.effects**2
+        return float(np.sqrt(squares / self.df))
+
+    @property
+    def rss(self) -> float:
+        return self.spectrum.basis.rss + float(self._removed**2 @ self.spectrum.effects**2)
+
+    @property
+    def fvu(self) -> float:
+        return self.rss / self.spectrum.basis.tss if self.spectrum.basis.tss else np.nan
+
+    def _split(self, targets: Targets) -> tuple[Array, Array, Array, Array]:
+        """Value; weight on the mean of y; loadings on `right`; squared length outside those."""
+        spectrum, basis = self.spectrum, self.spectrum.basis
+        free, scale, right = 1 - basis.first, spectrum.scale, spectrum.right
+        if targets.z is None:
+            value, on_mean = self.coef, np.eye(1, len(self.coef))[0] * free
+            origin = -((spectrum.means + basis.shift[1:])[:-1] / scale)[None][:free]
+            inside = np.vstack([origin @ right, right / scale[:, None]]).T
+            whole = np.append(np.vecdot(origin, origin), scale**-2)
+        else:
+            z = targets.z.to_array()
+            on_mean = z[0] * free
+            slopes = z[1:] - np.outer(spectrum.means[:-1] if free else -basis.shift[1:-1], z[0])
+            value = self.coef[free:] @ slopes + on_mean * (spectrum.means[-1] + basis.shift[-1])
+            slopes /= scale[:, None]
+            inside, whole = right.T @ slopes, (slopes**2).sum(axis=0)
+        outside = whole - (inside**2).sum(axis=0)
+        return value, on_mean, inside, np.where(outside > 1e-12 * whole, outside, 0)
+
+    def _centre(self, targets: Targets) -> tuple[Array, Array]:
+        spectrum, basis = self.spectrum, self.spectrum.basis
+        value, on_mean, inside, outside = self._split(targets)
+        variance = on_mean**2 / basis.n + (1 / (spectrum.eigenvalues + self.penalty)) @ inside**2
+        variance += outside / self.penalty if self.penalty else np.where(outside > 0, np.nan, 0)
+        return value, variance * self.sigma**2 / basis.mean_weight
+
+    @cached_property
+    def se(self) -> Array:
+        return np.sqrt(self._centre(Targets(self.spectrum.basis))[1])
+
+    @cached_property
+    def cov(self) -> Array:
+        spectrum, basis = self.spectrum, self.spectrum.basis
+        _, on_mean, inside, outside = self._split(Targets(basis))
+        cov = (
+            np.outer(on_mean, on_mean) / basis.n
+            + inside.T / (spectrum.eigenvalues + self.penalty) @ inside
+        )
+        if outside.any():
+            origin = -(spectrum.means + basis.shift[1:])[None, :-1][: 1 - basis.first]
+            whole = np.vstack([origin, np.eye(len(spectrum.scale))]) / spectrum.scale
+            cov += (whole @ whole.T - inside.T @ inside) / (self.penalty or np.nan)
+        return np.asarray(cov * self.sigma**2 / basis.mean_weight)
+
+    def estimate(self, targets: Targets, level: float) -> Estimates:
+        return symmetric_estimates(*self._centre(targets), stdtrit(self.df, (1 + level) / 2))
+
+    def predict(self, targets: Targets, noise: Noise, level: float) -> Prediction:
+        multiplier = stdtrit(self.df, (1 + level) / 2)
+        return symmetric_prediction(
+            *self._centre(targets), self.sigma**2 / noise.weights, multiplier
+        )

@@ -1,0 +1,275 @@
+"""What every kind of fit offers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from bayeslin.analysis import hypotheses, predictions
+from bayeslin.analysis.fitted import Domain, Fitted
+from bayeslin.analysis.notes import Alarm, notes
+from bayeslin.arrays import Array
+from bayeslin.data import limits
+from bayeslin.data.binding import with_new_rows
+from bayeslin.data.rows import Rows
+from bayeslin.errors import BayeslinError, require_choice, warn
+from bayeslin.moments.solving import Solution, extend
+from bayeslin.moments.targets import Estimates, Inference, Prediction
+from bayeslin.results import labels
+from bayeslin.results.labels import DataFrame, Series, require_level
+from bayeslin.results.printable import Printable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from bayeslin.analysis.effects import Effects
+    from bayeslin.results.diagnostics import Checks
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result[I: Inference](Printable):
+    _fitted: Fitted[I]
+
+    _LABEL: ClassVar[str]
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """All that a reader must know, such as rows dropped, aliased terms and divergences."""
+        return tuple(notes(self._fitted))
+
+    def _announced(self) -> Self:
+        for note in self.notes:
+            if isinstance(note, Alarm):
+                warn(note)
+        return self
+
+    def _by_term(self, values: Array, name: str) -> Series:
+        return labels.series(values, self._fitted.design.names, name)
+
+    @property
+    def formula(self) -> str:
+        return self._fitted.design.description
+
+    @property
+    def n(self) -> int:
+        """The number of observations: the rows used, each as often as its count."""
+        return self._fitted.basis.n
+
+    @property
+    def coef(self) -> Series:
+        """The coefficients. A posterior's are its means."""
+        return self._by_term(self._fitted.without_dropped(self._fitted.inference.coef), "coef")
+
+    @property
+    def cov(self) -> DataFrame:
+        """The covariance of the coefficients."""
+        fitted, names = self._fitted, self._fitted.design.names
+        if len(names) > limits.COLUMNS + 1:
+            raise BayeslinError(
+                f"The covariance of {len(names):,} coefficients is too large to form."
+            )
+        cov = fitted.without_dropped(fitted.without_dropped(fitted.inference.cov).T)
+        return labels.matrix(cov, names, names)
+
+    @property
+    def sigma(self) -> float:
+        """The standard deviation of the noise, for a row of weight 1."""
+        return self._fitted.inference.sigma
+
+    @property
+    def fvu(self) -> float:
+        """The fraction of the variance that is left unexplained, 1 − R²."""
+        return self._fitted.inference.fvu
+
+    @property
+    def r2(self) -> float:
+        return 1 - self.fvu
+
+    def interval(self, level: float = 0.95) -> DataFrame:
+        """Equal-tailed intervals for the coefficients: `lower` and `upper`."""
+        _, _, lower, upper = self._fitted.coefficients(require_level(level))
+        return labels.frame({"lower": lower, "upper": upper}, self._fitted.design.names)
+
+    @cached_property
+    def _in_sample(self) -> tuple[Any, Array, Array]:
+        positions, values, residuals = predictions.in_sample(
+            self._fitted, "Each row's fitted value"
+        )
+        return labels.row_labels(self._fitted.rows("").source.index, positions), values, residuals
+
+    @property
+    def fitted(self) -> Series:
+        """The fitted value of each row used, under the row's own label."""
+        return labels.series(self._in_sample[1], self._in_sample[0].copy(), "fitted")
+
+    @property
+    def residuals(self) -> Series:
+        """The response less the fitted value, for each row used."""
+        return labels.series(self._in_sample[2], self._in_sample[0].copy(), "residual")
+
+    def predict(self, new: Any = None, level: float = 0.95, *, weights: Any = None) -> DataFrame:
+        """One row for each row of `new`, which is by default the data of the fit.
+
+        `mean_lower` and `mean_upper` bound the mean response, and `lower` and `upper` a new
+        observation. `extrapolated` marks rows beyond the data's range or leverage. A row with
+        a missing value gives NaN.
+        """
+        fitted, level = self._fitted, require_level(level)
+
+        def gather(rows: Rows) -> DataFrame:
+            work = partial(predictions.predict_all, fitted.detached(), level=level)
+            parts = list(rows.map(work, fitted.basis.shift, empty=True))
+            values = np.hstack([np.empty((5, 0)), *(part.values for part in parts)])
+            table = labels.matrix(values.T, rows.source.index, Prediction._fields, copy=False)
+            table["extrapolated"] = np.concatenate(
+                [np.empty(0, bool), *(part.extrapolated for part in parts)]
+            )
+            table.attrs["notes"] = predictions.prediction_notes(
+                fitted, rows, sum(part.inestimable for part in parts)
+            )
+            table.attrs["scale"] = fitted.design.response
+            if fitted.design.transforms_response:
+                table.columns.name = fitted.design.response
+            return table
+
+        if new is None:
+            return gather(fitted.rows("predict() without new rows"))
+        roles = {"weights": weights}
+        return with_new_rows(gather, fitted.design, new, roles, also=fitted.scale_design)
+
+    def estimate(self, expression: str | Sequence[str], level: float = 0.95) -> Series | DataFrame:
+        """A sum of coefficients, such as "a - 2*b": its `value`, `se`, `lower` and `upper`.
+
+        A list of them gives a table.
+        """
+        fitted, texts = (
+            self._fitted,
+            [expression] if isinstance(expression, str) else list(expression),
+        )
+        forms = np.array([hypotheses.combination(text, fitted.design.names) for text in texts])
+        forms = forms.reshape(len(texts), len(fitted.design.names) + 1)
+        value, se, lower, upper = fitted.estimate(
+            hypotheses.targets_of(fitted, forms), require_level(level)
+        )
+        constant = forms[:, -1]
+        estimates = Estimates(value + constant, se, lower + constant, upper + constant)
+        return _labelled(estimates, expression, None if isinstance(expression, str) else texts)
+
+    def _over[T](self, data: Any, use: Callable[[Rows], T]) -> T:
+        if data is None:
+            return use(self._fitted.rows("An average over the rows, unless given data=,"))
+        return with_new_rows(use, self._fitted.design, data, {})
+
+    def slope(
+        self,
+        column: str,
+        *,
+        at: Mapping[str, Any] | None = None,
+        by: str | None = None,
+        level: float = 0.95,
+        data: Any = None,
+    ) -> Series | DataFrame:
+        """The change in the prediction for each unit of a column, through all its terms.
+
+        It is averaged over the rows of the fit, or of `data`. `at` first sets columns to a value,
+        or to each of several, and `by` averages within groups.
+        """
+        from bayeslin.analysis.effects import slope
+
+        level = require_level(level)
+        return _effects(
+            self._over(data, lambda rows: slope(self._fitted, rows, column, at, by, level)), column
+        )
+
+    def contrast(
+        self,
+        column: str,
+        value: Any,
+        vs: Any = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        by: str | None = None,
+        level: float = 0.95,
+        data: Any = None,
+    ) -> Series | DataFrame:
+        """The prediction with a column at `value`, less that at `vs`, averaged as in `slope`.
+
+        For a factor, `vs` is by default the reference level.
+        """
+        from bayeslin.analysis.effects import contrast
+
+        level = require_level(level)
+        effects = self._over(
+            data, lambda rows: contrast(self._fitted, rows, column, value, vs, at, by, level)
+        )
+        return _effects(effects, column)
+
+    def check(self) -> "Checks":
+        """Look at the model's assumptions, and say what matters and what to do about it."""
+        from bayeslin.analysis.checks import check
+        from bayeslin.results.diagnostics import Checks
+
+        return Checks(self.formula, tuple(check(self._fitted)))
+
+    def plot(self, kind: str = "fit", *, level: float = 0.95, ax: Any = None) -> "Figure":
+        """One of "fit", "coefficients" and "residuals"; for a posterior also "prior", "predictive"."""
+        return draw({self._LABEL: self._fitted}, kind, level, ax)
+
+    def update(self, rows: Any, *, weights: Any = None, counts: Any = None) -> Self:
+        """The fit on the old rows and these, from the sums of the old alone.
+
+        Levels, centres and knots stay frozen. Columns that gave weights or counts give them again.
+        """
+        fitted, solution = self._fitted, self._fitted.solution
+        self._require_updatable()
+        roles = {"weights": weights, "counts": counts}
+        for role, name in solution.roles.items():
+            if roles[role] is None and name is None:
+                raise BayeslinError(f"The fit had {role}, so the new rows need {role}= too.")
+            roles[role] = name if roles[role] is None else roles[role]
+
+        def refit(new: Rows) -> Self:
+            extended = extend(solution, new)
+            domain = fitted.domain + Domain.of(extended.basis, new)
+            return type(self)(replace(self._refitted(extended), known_domain=domain))._announced()
+
+        return with_new_rows(
+            refit, fitted.design, rows, roles, response=True, missing=solution.missing
+        )
+
+    def _require_updatable(self) -> None:
+        if self._fitted.solution.moments is None:
+            raise BayeslinError(
+                "A fit with more columns than rows keeps no Gram matrix to add to. Fit again on "
+                "all the rows."
+            )
+
+    def _refitted(self, solution: Solution) -> Fitted[I]:
+        raise NotImplementedError
+
+
+def draw(fits: Mapping[str, Fitted[Any]], kind: str, level: float, ax: Any) -> "Figure":
+    from bayeslin.analysis import figures
+
+    bayesian = any(hasattr(fitted.inference, "draws") for fitted in fits.values())
+    choices = figures.OF_A_POSTERIOR if bayesian else figures.OF_ANY_FIT
+    require_choice("kind", kind, choices)
+    return choices[kind](fits, require_level(level), ax)
+
+
+def _labelled(estimates: Estimates, name: Any, index: Any) -> Series | DataFrame:
+    if np.isnan(estimates.lower).any():
+        warn(
+            f"The estimate for {name} has no interval: aliased columns, an empty cell or the "
+            "kind of standard error leave it undetermined. See the fit's notes."
+        )
+    if index is None:
+        return labels.series([part[0] for part in estimates], Estimates._fields, name)
+    return labels.frame(estimates._asdict(), index)
+
+
+def _effects(effects: "Effects", name: str) -> Series | DataFrame:
+    index = None if effects.is_single else labels.keyed(effects.keys, effects.key_names)
+    return _labelled(effects.estimates, name, index)

@@ -1,0 +1,167 @@
+"""The least-squares fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayeslin.analysis import hypotheses
+from bayeslin.analysis.fitted import Fitted
+from bayeslin.arrays import Array
+from bayeslin.data.rows import Block
+from bayeslin.errors import BayeslinError, warn
+from bayeslin.least_squares.inference import FTest, LeastSquares
+from bayeslin.least_squares.influence import Influence, dfbetas_map
+from bayeslin.moments.solving import Solution
+from bayeslin.render.document import Document
+from bayeslin.render.plots.series import LEAST_SQUARES
+from bayeslin.results import labels, summaries
+from bayeslin.results.base import Result
+from bayeslin.results.labels import DataFrame, Series, require_level
+
+DFBETAS_CELLS = 200_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Result[LeastSquares]):
+    """A least-squares fit. Every test and interval uses its own kind of standard error."""
+
+    _LABEL = LEAST_SQUARES
+
+    @property
+    def se(self) -> Series:
+        """The standard errors."""
+        return self._by_term(self._fitted.inference.se, "se")
+
+    @property
+    def se_kind(self) -> str:
+        """The kind of standard error: "classical", "HC3", "CR2" and so on."""
+        sandwich = self._fitted.inference.sandwich
+        return sandwich.kind if sandwich else "classical"
+
+    @property
+    def t(self) -> Series:
+        return self._by_term(self._fitted.inference.t, "t")
+
+    @property
+    def p(self) -> Series:
+        """Two-sided p-values, from Student's t."""
+        return self._by_term(self._fitted.inference.p, "p")
+
+    @property
+    def df_resid(self) -> int:
+        """n − rank."""
+        return self._fitted.basis.df_resid
+
+    @property
+    def adj_r2(self) -> float:
+        return 1 - self._fitted.inference.adjusted_fvu
+
+    @property
+    def mse(self) -> float:
+        """RSS/n."""
+        return self._fitted.basis.rss / self.n
+
+    @property
+    def f(self) -> float:
+        """The F statistic for the hypothesis that every slope is 0."""
+        return self._fitted.inference.overall.f
+
+    @property
+    def f_p(self) -> float:
+        return self._fitted.inference.overall.p
+
+    @property
+    def loglik(self) -> float:
+        return self._fitted.inference.loglik
+
+    @property
+    def aic(self) -> float:
+        """It counts the coefficients and not σ, as statsmodels does. R's is greater by 2."""
+        return self._fitted.inference.aic
+
+    @property
+    def bic(self) -> float:
+        return self._fitted.inference.bic
+
+    def table(self, level: float = 0.95) -> DataFrame:
+        """`coef`, `se`, `t`, `p`, `lower` and `upper` for each coefficient."""
+        inference = self._fitted.inference
+        coef, se, lower, upper = self._fitted.coefficients(require_level(level))
+        columns = {"coef": coef, "se": se, "t": inference.t, "p": inference.p}
+        return labels.frame(columns | {"lower": lower, "upper": upper}, self._fitted.design.names)
+
+    def test(self, hypothesis: str | list[str]) -> Series:
+        """The joint Wald test of equations such as ["a = 0", "b = c"]: `f`, `df`, `df_resid`, `p`."""
+        test = hypotheses.joint_test(self._fitted, hypothesis)
+        if np.isnan(test.f):
+            warn(f"The test of {hypothesis} is undefined: the fit's covariance is singular there.")
+        return labels.series(test, FTest._fields, "test")
+
+    def _for_slopes(self, values: Array, name: str) -> Series:
+        return self._by_term(values, name).iloc[1 - self._fitted.basis.first :]
+
+    @property
+    def standardized(self) -> Series:
+        """The slopes in standard deviations of the response for each one of their columns."""
+        basis = self._fitted.basis
+        sizes = basis.column_lengths[basis.first :] / (basis.tss**0.5 or np.nan)
+        return self._for_slopes(self._fitted.inference.coef * sizes, "standardized")
+
+    @property
+    def vif(self) -> Series:
+        """Variance inflation: 1/(1 − R²) of each slope's column on the others."""
+        from bayeslin.analysis.anova import variance_inflation
+
+        basis = self._fitted.basis
+        return self._for_slopes(variance_inflation(basis)[basis.first :], "vif")
+
+    @property
+    def partial_r2(self) -> Series:
+        """For each term, the share that it explains of what the others leave (type II)."""
+        from bayeslin.analysis.anova import anova
+
+        *terms, (_, residual) = anova(self._fitted, 2).items()
+        shares = [line.sum_sq / (line.sum_sq + residual.sum_sq or np.nan) for _, line in terms]
+        return labels.series(shares, tuple(term for term, _ in terms), "partial_r2")
+
+    def influence(self, *, dfbetas: bool = True) -> DataFrame:
+        """For each row: `leverage`, `standardized`, `studentized`, `cooks_distance`, `dffits`.
+
+        `dfbetas_<term>` is the row's effect on each coefficient, in classical standard errors.
+        """
+        basis, rows = self._fitted.basis, self._fitted.rows("influence()").positioned()
+        terms = self._fitted.design.names if dfbetas else ()
+        if (rows.source.size or basis.n) * len(terms) > DFBETAS_CELLS:
+            raise BayeslinError(
+                f"DFBETAS for {basis.n:,} rows and {len(terms):,} coefficients pass the limit of "
+                f"{DFBETAS_CELLS:,} values. Use influence(dfbetas=False)."
+            )
+        names = ("leverage", "standardized", "studentized", "cooks_distance", "dffits")
+        changes = dfbetas_map(basis) if dfbetas else None
+
+        def work(block: Block) -> Array:
+            influence = Influence(basis, block)
+            each = [block.rows.positions, *(getattr(influence, name) for name in names)]
+            return np.vstack(each if changes is None else [*each, influence.dfbetas(changes)])
+
+        values = rows.collect(work, basis.shift)
+        index = labels.row_labels(rows.source.index, values[0].astype(int))
+        return labels.matrix(
+            values[1:].T, index, (*names, *(f"dfbetas_{t}" for t in terms)), copy=False
+        )
+
+    def _require_updatable(self) -> None:
+        super()._require_updatable()
+        if self._fitted.inference.sandwich:
+            raise BayeslinError(
+                f"{self.se_kind} standard errors need the residuals of the old rows, which new rows "
+                "change. Fit again on all the rows, or update a fit with classical errors."
+            )
+
+    def _refitted(self, solution: Solution) -> Fitted[LeastSquares]:
+        return Fitted(
+            solution, LeastSquares(solution.basis, None, self._fitted.inference.minimum_norm)
+        )
+
+    def _document(self) -> Document:
+        return summaries.document("Least squares", self, summaries.of_least_squares(self._fitted))
