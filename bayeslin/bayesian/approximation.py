@@ -34,7 +34,8 @@ class Others:
         basis, shoes = model.basis, Horseshoes.of(model)
         own = [(j, prior) for j, prior in model.others.items() if isinstance(prior, Bounded)]
         priors = dict(sorted(own, key=lambda pair: pair[1].mixing is not None))
-        sigma = (basis.rss / basis.df_resid) ** 0.5 if basis.rss else _response_scale(model) / 2
+        guess = model.response_sd * basis.mean_weight**0.5 / 2
+        sigma = (basis.rss / basis.df_resid) ** 0.5 if basis.rss else guess
         scales = sigma * shoes.global_scale[shoes.group] / shoes.column_sds
         priors |= {j: Cauchy(0, scale) for j, scale in zip(shoes.members, scales, strict=True)}
         coef = basis.coef
@@ -64,11 +65,14 @@ class Approximation:
         return self.origin + self.loadings @ means[0], self.loadings**2 @ variances[0]
 
     def log_mass(self) -> float:
-        """Laplace's estimate of the real posterior's mass around this mode."""
-        x, others = self.moments()[0], self.others
-        sites = np.log(self.root) - 0.5 * (self.root * x - self.target) ** 2
+        """Laplace's estimate of the real posterior's mass around this mode, up to a constant."""
+        x, others, rotation = self.moments()[0], self.others, self.rotation
+        sites = -0.5 * (self.root * x - self.target) ** 2
         priors = map(log_stated_prior, others.priors, others.centres + x)
-        return float(self.lattice.log_integral + sum(priors) - sites.sum())
+        volume = -np.log(rotation.precision_root[rotation.proper]).sum()
+        if rotation.matrix is not None:
+            volume += np.log(np.abs(rotation.matrix.diagonal()[rotation.rank :])).sum()
+        return float(self.lattice.log_integral + volume + sum(priors) - sites.sum())
 
 
 def approximate(model: Model) -> Approximation:
@@ -76,11 +80,13 @@ def approximate(model: Model) -> Approximation:
     others = Others.of(model)
     sds = model.column_sds[others.at]
     sizes = model.response_sd / np.where(sds > 0, sds, 1.0)
-    near_data = _settle(model, others, others.least_squares, sizes)
-    if not any(prior.mixing for prior in others.priors):
-        return near_data
-    near_prior = _settle(model, others, np.zeros(len(sizes)), 1e-6 * sizes)
-    return max(near_data, near_prior, key=Approximation.log_mass)
+    fits = [_settle(model, others, others.least_squares, sizes)]
+    if not (count := sum(prior.mixing is not None for prior in others.priors)):
+        return fits[0]
+    # With few rows a wide start interpolates them, so try two between.
+    shares = [1e-6, count**-0.5, count**-0.5 / 2] if model.basis.df_resid < count else [1e-6]
+    fits += [_settle(model, others, np.zeros(len(sizes)), share * sizes) for share in shares]
+    return max(fits, key=Approximation.log_mass)
 
 
 def _settle(model: Model, others: Others, x: Array, sd: Array) -> Approximation:
@@ -113,13 +119,10 @@ def _with_sites(
     basis, on_phi, estimates = model.basis, model.coef_map[others.at], others.least_squares
     sites = Gaussian("", "", root[:, None] * on_phi, target - root * estimates)
     exact = Exact(replace(model, gaussians=(*model.gaussians, sites), stated={}), Sampling(0, 0, 0))
-    low, high = exact.log_sigma_range
-    # A site is soft, and a bound is not: it adds at least this much to the length of the residuals.
     gaps = np.abs(np.clip(estimates, others.lower, others.upper) - estimates)
     fixed = ~on_phi[:, basis.rank :].any(axis=1)
-    if forced := (gaps / np.linalg.norm(on_phi, axis=1))[fixed].max(initial=0):
-        low = float(np.clip(np.log(forced / basis.n**0.5) - 1, low, high - 1))
-    lattice, rotation = integrate(exact.log_joint, low, high, 0), exact.rotation
+    forced = (gaps / np.linalg.norm(on_phi, axis=1))[fixed].max(initial=0)
+    lattice, rotation = _log_sigma_lattice(exact, forced), exact.rotation
     sigma = float(np.exp(lattice.rough_quantiles(np.array(0.5))))
     loadings, origin = rotation.loadings(on_phi.T).T, estimates + on_phi @ rotation.offset
     return Approximation(
@@ -127,5 +130,13 @@ def _with_sites(
     )
 
 
-def _response_scale(model: Model) -> float:
-    return float(model.response_sd * model.basis.mean_weight**0.5)
+def _log_sigma_lattice(exact: Exact, forced: float) -> Lattice:
+    """Bounds keep the residuals at least `forced` long. Soft sites do not, so a wall does."""
+    (low, high), n = exact.log_sigma_range, exact.model.basis.n
+    if not forced:
+        return integrate(exact.log_joint, low, high, 0)
+    high = max(high, np.log(forced) + 5)
+    grid = np.exp(np.arange(low, high, 0.25))
+    logs = exact.model.sigma.log_density(grid) - n * np.log(grid) - (forced / grid) ** 2 / 2
+    wall = np.log(grid[logs.argmax()]) - 1
+    return integrate(lambda t: exact.log_joint(t) - n * np.exp(10 * (wall - t)), wall - 3, high, 0)

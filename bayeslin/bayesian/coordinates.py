@@ -31,8 +31,9 @@ class Coordinates:
         if model.specification.is_gaussian:
             return cls(model, approximate(model), None, None)
         whitened = Whitened.of(model, rows)
-        reweighted = reweight(model, whitened)
-        return cls(model, approximate(reweighted.recentred(model)), whitened, reweighted)
+        modes = [(approximate(mode.recentred(model)), mode) for mode in reweight(model, whitened)]
+        fit, mode = max(modes, key=lambda pair: pair[0].log_mass() + pair[1].log_mass)
+        return cls(model, fit, whitened, mode)
 
     @cached_property
     def _informed(self) -> Array:
@@ -122,7 +123,8 @@ class Coordinates:
 
     def _scales(self) -> Numbers:
         """The priors whose precision is itself a parameter, and where to start it."""
-        fit, shoes, numbers = self.fit, Horseshoes.of(self.model), {}
+        fit, shoes = self.fit, Horseshoes.of(self.model)
+        numbers: Numbers = {}
         end = len(fit.precision) - len(shoes.members)
         if mixings := [prior.mixing for prior in fit.others.priors[:end] if prior.mixing]:
             shape, factor, power = np.array(mixings, dtype=float).T

@@ -42,7 +42,7 @@ class Diagnostics:
         if (low := ess < LEAST_ESS).any():
             found.append(
                 f"The effective sample size of {listed(names[low], 4)} is as low as "
-                f"{ess[low].min():.0f}, under {LEAST_ESS}, so the intervals are rough. Raise draws=."
+                f"{ess[low].min():.0f}, under {LEAST_ESS}, so intervals are rough. Raise draws=."
             )
         if self.saturated:
             found.append(

@@ -18,7 +18,7 @@ from bayeslin.errors import BayeslinError
 MOST_CELLS = 100_000_000  # in a group with a value for every draw and row: 800 MB
 MOST_OBSERVED = 1_000_000  # rows that are included unasked
 
-_DIMS = {
+_DIMS: dict[Any, Any] = {
     "coef": ["term"],
     "noise_scale": ["scale_term"],
     "tau": ["horseshoe"],
@@ -61,6 +61,9 @@ def to_arviz(
         "sample_stats": dict(draws.statistics),
         "log_prior": log_priors(model, draws),
     }
+    if not np.ptp(sum(groups["log_prior"].values())):
+        # ArviZ's power scaling fails on weights that are all equal, so break the ties, barely.
+        groups["log_prior"]["coef"] += 1e-9 * random.random(len(draws.sigma))
     if prior:
         before = prior_draws(model, posterior.sampling, rows)
         groups["prior"] = _variables(model, before)
@@ -72,7 +75,7 @@ def to_arviz(
         groups["posterior_predictive"] = each_row(lambda cases: cases.simulate(draws, random))
 
     terms = [name for j, name in enumerate(model.names) if j not in model.dropped]
-    coords = {"term": terms, "scale_term": list(scale_names(model.specification))}
+    coords: Any = {"term": terms, "scale_term": list(scale_names(model.specification))}
     datasets = {
         name: dict_to_dataset(
             {key: v.reshape(draws.chains, -1, *v.shape[1:]) for key, v in group.items()},

@@ -1,4 +1,4 @@
-"""The sampler's own model, with named coefficients and an observed response, for users to extend."""
+"""The sampler's own model, with named coefficients and an observed response, to be extended."""
 
 from typing import Any
 
@@ -25,14 +25,16 @@ def to_pymc(model: Model, rows: Rows | None) -> Any:
         raise BayeslinError("The fit is perfect and σ is 0, so there is nothing to sample.")
     coordinates = Coordinates.of(model, rows)
     import pymc as pm
+    import pytensor.tensor as pt
 
     from bayeslin.bayesian.pymc_model import likelihood, parameters
 
-    basis, data = model.basis, coordinates.numbers
+    basis, numbers = model.basis, coordinates.numbers
+    data = {name: pt.as_tensor(np.asarray(values), name=name) for name, values in numbers.items()}
     kept = np.delete(np.arange(len(model.names)), model.dropped)
     origin, matrix = coordinates.phi_map
     with pm.Model(coords={"term": [model.names[j] for j in kept]}, model=None) as built:
-        found = parameters(data, lambda sigma: model.sigma.log_density(sigma, pm.math))
+        found = parameters(data, lambda sigma: model.sigma.log_density(sigma, pt))
         phi = origin + matrix @ found["u"]
         pm.Deterministic("coef", basis.coef[kept] + model.coef_map[kept] @ phi, dims="term")
         if "gamma" in found:
@@ -41,7 +43,7 @@ def to_pymc(model: Model, rows: Rows | None) -> Any:
         for name in found.keys() & {"tau", "slab"}:
             pm.Deterministic(name, found[name])
         for variable in built.free_RVs:
-            built.set_initval(variable, data.get(f"{variable.name}_start"))
+            built.set_initval(variable, numbers.get(f"{variable.name}_start"))
         if rows is None or basis.n * model.dimension > MOST_OBSERVED_CELLS:
             likelihood(data, found)
             return built
@@ -50,7 +52,7 @@ def to_pymc(model: Model, rows: Rows | None) -> Any:
         built.add_coord("row", range(basis.n))
         mean, scale = fitted + phi[: basis.rank] @ q, found["sigma"] / np.sqrt(weights)
         if "gamma" in found:
-            scale = scale * pm.math.exp(found["gamma"] @ columns)
+            scale = scale * pt.exp(found["gamma"] @ columns)
         family, shape = (pm.StudentT, {"nu": found["nu"]}) if "nu" in found else (pm.Normal, {})
         family("y", mu=mean, sigma=scale, observed=fitted + residuals, dims="row", **shape)
     return built

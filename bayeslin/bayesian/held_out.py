@@ -47,7 +47,7 @@ class HeldOut:
         table = np.hstack([values for values, _ in parts])
         awkward = (case for _, cases in parts for case in cases)
         for row, case in zip(np.flatnonzero(table[0] == np.inf), awkward, strict=True):
-            table[0, row] = self._alone(case, row, rows)
+            table[0, row] = self._alone(case, int(row), rows)
         return table
 
     @cached_property
@@ -76,7 +76,7 @@ class HeldOut:
         return means @ q, variances * rotation.precision_root[:rank] ** 2 @ q**2
 
     def _on_nodes(self, cases: Cases) -> tuple[Array, list[Cases]]:
-        """A row whose absence would move σ off the posterior's nodes is marked inf, and set aside."""
+        """A row whose absence would move σ off the nodes is marked inf, and set aside."""
         model, (sigma, weights), rows = self.exact.model, self._nodes, self._rotated(cases)
         taken, added = self._pull(sigma, rows.q)
         squares = ((rows.residuals - taken) / sigma[:, None]) ** 2

@@ -25,7 +25,7 @@ class Horseshoes(NamedTuple):
         distinct = list(dict.fromkeys(priors.values()))
         members = np.array(list(priors), dtype=int)
         group = np.array([distinct.index(prior) for prior in priors.values()], dtype=int)
-        odds = [prior.odds(size) for prior, size in zip(distinct, np.bincount(group), strict=True)]
+        odds = [prior.odds(int((group == k).sum())) for k, prior in enumerate(distinct)]
         sds = model.column_sds[members]
         return cls(
             members,

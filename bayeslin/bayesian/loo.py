@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import logsumexp
 
 from bayeslin.arrays import Array
 from bayeslin.bayesian.draws import Draws
@@ -29,19 +30,19 @@ class Loo:
 
     elpd: float
     se: float
-    p: float  # the effective number of parameters
+    p: float  # the effective number of parameters; NaN if the model can interpolate its rows
     pointwise: Array
     pareto_k: Array | None
 
     def __repr__(self) -> str:
         method = "exact" if self.pareto_k is None else "PSIS"
         figures = f"elpd {estimate(self.elpd, self.se)} (se {number(self.se)})"
-        head = f"Leave-one-out, {method}: {figures}, {number(self.p)} effective parameters"
-        return "\n".join([head, *self.troubles()])
+        size = "" if np.isnan(self.p) else f", {number(self.p)} effective parameters"
+        return "\n".join([f"Leave-one-out, {method}: {figures}{size}", *self.troubles()])
 
     def troubles(self) -> list[str]:
         found = []
-        if undefined := np.isnan(self.pointwise).sum():
+        if undefined := int(np.isnan(self.pointwise).sum()):
             found.append(
                 f"elpd is undefined: for {counted(undefined, 'row')}, the other rows and a flat "
                 "prior leave the prediction improper. Use proper priors, such as the default."
@@ -73,14 +74,15 @@ def leave_one_out(posterior: Exact | Sampled, rows: Rows) -> Loo:
 
         held_out, within, counts, pareto_k = rows.collect(on_block, model.basis.shift)
     elpd = float(counts @ held_out)
-    se = float(np.sqrt(counts @ (held_out - elpd / counts.sum()) ** 2))
-    return Loo(elpd, se, float(counts @ within) - elpd, held_out, pareto_k)
+    n = model.basis.n
+    se = float(np.sqrt(counts @ (held_out - elpd / n) ** 2 * n / max(n - 1, 1)))
+    p = float(counts @ within) - elpd if model.basis.df_resid else np.nan
+    return Loo(elpd, se, p, held_out, pareto_k)
 
 
 def _importance_sample(cases: Cases, draws: Draws) -> Array:
     """Smoothing goes row by row, so in a large table it is spared where weights span under e²."""
     from arviz_stats.base import array_stats
-    from scipy.special import logsumexp
 
     logs = cases.log_likelihood(draws)
     top = logs.max(axis=1)

@@ -58,7 +58,7 @@ class Reweighted:
     nu: float | None
     gamma: Array  # for the standardised columns
     gamma_spread: Array
-    log_mass: float = 0.0  # roughly, of this mode
+    log_mass: float = 0.0  # what this mode has beyond the mass of its Gaussian likelihood
 
     def recentred(self, model: Model) -> Model:
         """The model with that Gaussian likelihood, and θ′ in the place of Δθ."""
@@ -76,7 +76,7 @@ class Reweighted:
         return replace(model, basis=basis, gaussians=gaussians)
 
 
-def reweight(model: Model, rows: Whitened) -> Reweighted:
+def reweight(model: Model, rows: Whitened) -> list[Reweighted]:
     """Iteratively reweighted least squares, since plain least squares may be far from the mode.
 
     An outlier of high leverage makes two modes, so a second start all but ignores such rows.
@@ -88,12 +88,11 @@ def reweight(model: Model, rows: Whitened) -> Reweighted:
     gamma = np.zeros(len(information))
     plain = Reweighted(np.zeros(rank), np.eye(rank), 0.0, nu and 10.0, gamma, gamma_spread)
     if not model.basis.rss:
-        return plain
+        return [plain]
     leverage = np.vecdot(rows.q, rows.q)
     starts = [np.ones(len(leverage)), np.maximum(1 - leverage, 1e-12) ** 2]
     start = replace(plain, nu=nu)
-    fits = (_climb(rows, weights, start) for weights in starts[: 2 if nu else 1])
-    return max(fits, key=lambda fit: fit.log_mass)
+    return [_climb(rows, weights, start) for weights in starts[: 2 if nu else 1]]
 
 
 def _climb(rows: Whitened, weights: Array, start: Reweighted) -> Reweighted:
@@ -125,7 +124,6 @@ def _climb(rows: Whitened, weights: Array, start: Reweighted) -> Reweighted:
             nu = _NU_GRID[np.argmax(logs + [counts @ log_density(z, df) for df in _NU_GRID])]
         if settled and nu == previous:
             break
-    volume = -freedom * np.log(sigma) - np.log(np.abs(root.diagonal())).sum()
     spread = solve_triangular(root[:, :-1], np.eye(rank))
-    log_mass = counts @ log_density(z, nu) + volume
+    log_mass = counts @ log_density(z, nu) - np.log(np.abs(root.diagonal())).sum()
     return Reweighted(centre, spread, rss, nu, gamma, start.gamma_spread, log_mass)
