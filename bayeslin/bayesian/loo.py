@@ -47,7 +47,7 @@ class Loo:
                 f"elpd is undefined: for {counted(undefined, 'row')}, the other rows and a flat "
                 "prior leave the prediction improper. Use proper priors, such as the default."
             )
-        if self.pareto_k is not None and (high := (self.pareto_k > HIGHEST_K).sum()):
+        if self.pareto_k is not None and (high := int((self.pareto_k > HIGHEST_K).sum())):
             found.append(
                 f"Pareto k is above {HIGHEST_K} for {counted(high, 'row')} of great influence, so "
                 'elpd may be too high. Look at those rows, and for outliers try noise="student".'
