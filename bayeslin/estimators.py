@@ -26,7 +26,7 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Whole-number weights count as repeated rows, as scikit-learn expects, and others as precisions."""
+        """Whole weights are repeated rows, as scikit-learn expects. Others are precisions."""
         X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
         rows = {}
         if sample_weight is not None:

@@ -198,6 +198,6 @@ def _not_nested() -> BayeslinError:
 
 
 def variance_inflation(basis: Basis) -> Array:
-    """For each column of Z, 1/(1 − R²) of it on the others. NaN for the constant and the aliased."""
+    """For each column of Z, 1/(1 − R²) of it on the others. NaN if constant or aliased."""
     inflation = np.vecdot(basis.whitener, basis.whitener) * basis.column_lengths**2
     return np.where(inflation > 0, inflation, np.nan)

@@ -4,6 +4,7 @@ The way from one to the other is taken in steps, and each step's share is comput
 classical errors, to σ's prior, to the coefficients' priors, to the noise model or the sampler.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -199,7 +200,7 @@ class Differences:
             cause = self._causes([step.stretch[j] for step in self._steps])
             widths.setdefault((cause, bool(stretch[j] > 0)), []).append(int(j))
         order = sorted(np.flatnonzero(moved), key=lambda j: -abs(shift[j]))
-        sentences = [self._shift_sentence(j) for j in order[:MOST_SENTENCES]]
+        sentences = [self._shift_sentence(int(j)) for j in order[:MOST_SENTENCES]]
         if rest := order[MOST_SENTENCES:]:
             sentences.append(f"Also moved, by less: {listed(names[j] for j in rest)}.")
         for (cause, _), terms in list(widths.items())[:MOST_SENTENCES]:
@@ -210,10 +211,10 @@ class Differences:
             )
         undefined = np.isnan(ratio) & ~(np.isnan(self.ols.value) & np.isnan(self.bayes.lower))
         if not sentences and np.isfinite(ratio).any():
+            moves, widens = (np.nanmax(np.abs([0, *x])) for x in (shift, ratio - 1))
             sentences.append(
-                "The two fits agree: no estimate moves by more than "
-                f"{max(np.nanmax(np.abs(np.nan_to_num(shift))), 0.01):.2f} standard errors, and no "
-                f"interval's width by more than {percent(max(round(np.nanmax(np.abs(ratio - 1)), 2), 0.01))}."
+                f"The two fits agree: no estimate moves by more than {_rounded_up(moves)} standard "
+                f"errors, and no interval's width by more than {percent(_rounded_up(widens))}."
             )
         if undefined.any():
             sentences.append(
@@ -224,13 +225,18 @@ class Differences:
 
     def _shift_sentence(self, j: int) -> str:
         ols, bayes, name = self.ols, self.bayes, self.fit.design.names[j]
+        size = number(abs(self.shift_and_ratio[0][j]), 2)
         flips = ", and changes sign" * bool(ols.value[j] * bayes.value[j] < 0)
         cause = self._causes([step.shift[j] for step in self._steps])
         return (
             f"{name} moves from {estimate(ols.value[j], ols.se[j])} to "
-            f"{estimate(bayes.value[j], ols.se[j])}, by {number(abs(self.shift_and_ratio[0][j]), 2)} "
+            f"{estimate(bayes.value[j], ols.se[j])}, by {size} "
             f"standard errors{flips}. The cause is {cause}."
         )
+
+
+def _rounded_up(x: float) -> float:
+    return max(math.ceil(100 * x), 1) / 100
 
 
 def _grips(model: Model) -> dict[str, Array]:
@@ -260,7 +266,7 @@ def require_same_model(fit: Fitted[LeastSquares], posterior: Fitted[Exact | Samp
     one, other = fit.basis, posterior.basis
     noise = 1e-6 * np.linalg.norm(one.coef_map, axis=1) * (one.rss + one.rounding**2) ** 0.5
     squares = [basis.rss / basis.mean_weight for basis in (one, other)]
-    same = one.n == other.n and np.isclose(*squares, rtol=1e-7, atol=0)
+    same = one.n == other.n and math.isclose(*squares, rel_tol=1e-7)
     if not same or (np.abs(one.coef - other.coef) > noise + 1e-8 * np.abs(one.coef)).any():
         raise BayeslinError(
             f"The two fits use different rows or weights ({one.n:,} and {other.n:,} rows). Fit "

@@ -119,7 +119,7 @@ def _summed_rows(
     if dtype is complex:
         z, offset = (
             z.holding(np.where(np.isnan(z.values), np.nan, z.values.imag)),
-            np.imag(offset if offset is not None else 0),
+            None if offset is None else offset.imag,
         )
     total = z.against(counts)
     total[-1] = np.sum(counts * (0 if offset is None else offset))

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayeslin.analysis.checks import replicated
-from bayeslin.analysis.effects import fix_columns, get_column, levels_of, set_column
+from bayeslin.analysis.checks.predictive import replicated
+from bayeslin.analysis.checks.sums import residual_sums
+from bayeslin.analysis.effects import get_column, levels_of, set_column
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.analysis.predictions import predict_block
-from bayeslin.analysis.residuals import residual_sums
 from bayeslin.analysis.sample import block_of, sample_rows
 from bayeslin.arrays import Array
 from bayeslin.bayesian.simulation import prior_coefficients
-from bayeslin.data.columns import Column, Labels, Level
+from bayeslin.data.columns import Column, Labels
 from bayeslin.data.rows import Block
 from bayeslin.errors import BayeslinError
 from bayeslin.least_squares.influence import Influence
@@ -49,26 +49,17 @@ def curves(fits: Fits, level: float, ax: Any) -> "Figure":
     return plots.curves(panels, design.response, ax)
 
 
-def _typical(column: Column, is_factor: bool) -> Level:
-    if isinstance(column, Labels):
-        return column.levels[np.bincount(column.codes).argmax()]
-    return float(np.quantile(column.astype(float), 0.5, method="lower" if is_factor else "linear"))
-
-
 def _at(fitted: Fitted[Any], sample: Block, name: str, values: Column) -> Block:
     """Rows that run through `values` of one predictor, with every other typical."""
     design, columns = fitted.design, sample.rows.columns
-    typical: Mapping[str, Column]
-    if design.array_names:
-        typical = {"X": np.tile(np.median(np.asarray(columns["X"]), axis=0), (len(values), 1))}
-    else:
-        settings = {n: _typical(c, levels_of(design, n) is not None) for n, c in columns.items()}
-        typical = fix_columns(design, {}, len(values), settings)
-        typical |= {
-            n: Labels(np.zeros(len(values), int), (settings[n],))
-            for n, c in columns.items()
-            if isinstance(c, Labels)
-        }  # type: ignore[operator]
+    typical: dict[str, Column] = {}
+    for other, column in columns.items():
+        if isinstance(column, Labels):
+            commonest = np.bincount(column.codes).argmax()
+            typical[other] = Labels(np.full(len(values), commonest), column.levels)
+        else:  # the median is a value that occurs, so that it is a level wherever one is needed
+            median = np.quantile(column.astype(float), 0.5, axis=0, method="lower")
+            typical[other] = np.full((len(values), *median.shape), median)
     return block_of(fitted, set_column(design, typical, name, values), {}, response=False)
 
 
@@ -108,7 +99,7 @@ def partial_effect(fits: Fits, sample: Block, name: str, level: float) -> Panel:
         grid = (
             distinct[:: len(distinct) // 200 + 1]
             if stepped
-            else np.linspace(*distinct[[0, -1]], 120)
+            else np.linspace(distinct[0], distinct[-1], 120)
         )
         x, points_x = grid, points
         if design.kinds.get(name) == "date":

@@ -24,7 +24,7 @@ MOST_LAGS = 10_000
 
 @dataclass(frozen=True, slots=True)
 class Errors:
-    """Which standard errors the user asked for. No `kind`, with clusters, leaves it to their number."""
+    """The standard errors asked for. With no `kind`, the number of clusters decides."""
 
     kind: str | None
     lags: int | None

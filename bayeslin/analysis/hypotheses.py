@@ -59,7 +59,7 @@ def _form(node: ast.expr, size: int, text: str) -> Array:
     """The weight of each coefficient, and last the constant."""
     match node:
         case ast.Name(id=placeholder):
-            return np.eye(1, size + 1, int(placeholder[1:]))[0]
+            return np.eye(1, size + 1, int(placeholder[1:])).ravel()
         case ast.Constant(value=int(value) | float(value)):
             return np.append(np.zeros(size), float(value))
         case ast.UnaryOp(op=sign, operand=operand):
@@ -113,7 +113,7 @@ def inequalities(text: str, names: Sequence[str]) -> list[list[Array]]:
 
 
 def targets_of(fitted: Fitted[Any], forms: Array) -> Targets:
-    """A form that names no dropped coefficient means what the table shows: the model without them."""
+    """A form that names no dropped coefficient is read in the model without them."""
     basis, functions = fitted.basis, forms[:, :-1].T.copy()
     if len(dropped := fitted.dropped):
         silent = ~functions[dropped].any(axis=0)

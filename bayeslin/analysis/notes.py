@@ -52,7 +52,7 @@ def _on_the_data(fitted: Fitted[Any]) -> Iterator[str]:
     if design.formula.offsets:
         yield "R² and the sums of squares are those of the response less its offset."
     if not basis.centred:
-        yield "R² is uncentred: the model has no constant, so it is measured against 0, not the mean."
+        yield "R² is uncentred: with no constant in the model, it is measured about 0."
     if not basis.rss and not basis.tss:
         yield f"{design.response} is constant, so R² is undefined."
 
@@ -94,8 +94,7 @@ def _on_least_squares(fitted: Fitted[LeastSquares]) -> Iterator[str]:
         why = (
             "it rests on a row of leverage 1, whose residual is 0 whatever its noise"
             if sandwich.pinned is not None
-            else "its variance comes out as zero or less, as when a term varies only between as "
-            "few clusters as it has coefficients"
+            else "with so few clusters, its variance comes out as zero or less"
         )
         yield Alarm(f"The {sandwich.kind} standard error of {listed(lost)} is undefined: {why}.")
     elif np.isnan(inference.overall.f) and basis.rank > basis.centred:
@@ -104,7 +103,7 @@ def _on_least_squares(fitted: Fitted[LeastSquares]) -> Iterator[str]:
         few = f"There are only {min(sandwich.clusters)} clusters"
         if sandwich.kind == "CR2":
             least = np.nanmin(np.append(inference.df(Targets(basis)), np.inf))
-            yield f"{few}. CR2 allows for that, with as few as {number(least, 2)} degrees of freedom."
+            yield f"{few}. CR2 allows for that, with as few as {number(least, 2)} df."
         else:
             yield f"{few}, so CR1 errors tend to be too small. CR2 allows for that, on one way."
 
@@ -116,7 +115,7 @@ def _on_the_posterior(fitted: Fitted[Exact | Sampled]) -> Iterator[str]:
     yield from _aliasing(fitted, left_out, "It is left out, and its coefficient is NaN.")
     if len(model.free):
         aliased = listed(model.names[j] for j in model.basis.aliased[model.free])
-        yield f"Only the priors separate {aliased} from the other columns, with which they are aliased."
+        yield f"{aliased}: aliased with other columns, from which only the priors separate it."
     if model.is_point_mass:
         yield Alarm(
             "The fit is perfect, up to rounding, so the posterior is a point mass at the "

@@ -66,7 +66,7 @@ def predictive_sd(fitted: Fitted[Any], X: Array) -> Array:
             fitted.estimate(Targets.of_rows(basis, block.x[at]), 0.5).se
             for at in block.x.portions()
         )
-        return np.sqrt(np.concatenate(list(errors)) ** 2 + noise / basis.mean_weight)
+        return np.asarray(np.hypot(np.hstack(list(errors)), (noise / basis.mean_weight) ** 0.5))
 
     return with_new_rows(lambda rows: rows.collect(work, basis.shift), fitted.design, X, {})
 
@@ -80,7 +80,7 @@ def prediction_notes(fitted: Fitted[Any], rows: Rows, inestimable: int) -> list[
         found.append(f"No weights were given, so each new observation has the mean weight, {mean}.")
     if inestimable:
         found.append(
-            f"The mean is not estimable for {counted(inestimable, 'row')}, so the prediction is NaN: "
+            f"The mean is not estimable for {counted(inestimable, 'row')}, so it is NaN: "
             "such rows break a relation among columns that held in all the rows of the fit."
         )
         warn(found[-1])

@@ -89,7 +89,7 @@ def _log_jacobian(name: str, fitted: Fitted[Any]) -> Array:
         slopes = [
             np.imag(evaluate(response, {column: y + 1j * h}, state)) / h for h in (step, 2 * step)
         ]
-        return np.where(np.isclose(*slopes, atol=0), slopes[0], np.nan)
+        return np.where(np.isclose(slopes[0], slopes[1], atol=0), slopes[0], np.nan)
 
     if len(variables(response)) == 1 and all(
         n.function in _ONE_TO_ONE for n in nodes if isinstance(n, Call)

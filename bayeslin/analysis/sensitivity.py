@@ -112,7 +112,10 @@ def _conflicts(posterior: Exact | Sampled) -> Iterator[str]:
         if 2 * min(below, 1 - below) < CONFLICT:
             yield sentence(model.names[j])
     if _sigma_conflicts(model, sigma):
-        yield f"The prior on σ, {model.sigma}, conflicts with the data, which alone put it at {number(sigma)}."
+        yield (
+            f"The prior on σ, {model.sigma}, conflicts with the data, which alone put it at "
+            f"{number(sigma)}."
+        )
 
 
 def _sigma_conflicts(model: Model, sigma: float) -> bool:

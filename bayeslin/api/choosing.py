@@ -1,7 +1,7 @@
 """Choosing among models, and setting them side by side."""
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, pairwise
 from math import comb
 from typing import Any
 
@@ -124,7 +124,7 @@ def select_degree(
 
 
 def polynomial_features(X: Any, degree: int = 2, *, interactions: bool = True) -> DataFrame:
-    """Every product of up to `degree` columns of X, or without `interactions` their powers alone."""
+    """Every product of up to `degree` columns of X; without `interactions`, powers alone."""
     source, names = open_arrays(X)
     degree, count = require_whole("degree", degree, 1, limits.DEGREE), len(names)
     width = comb(count + degree, degree) - 1 if interactions else count * degree
@@ -175,12 +175,9 @@ def anova(*fits: Fit, kind: int = 2) -> DataFrame:
     else:
         ordered = sorted(fits, key=lambda fit: -fit.df_resid)
         ranking.require_same_rows({f"model {i + 1}": fit._fitted for i, fit in enumerate(fits)})
-        lines = {
-            large.formula
-            if len({fit.formula for fit in fits}) == len(fits)
-            else f"model {i + 2}": variance.nested(small._fitted, large._fitted)
-            for i, (small, large) in enumerate(zip(ordered, ordered[1:], strict=False))
-        }
+        names = [fit.formula for fit in ordered[1:]]
+        steps = (variance.nested(a._fitted, b._fitted) for a, b in pairwise(ordered))
+        lines = dict(zip(names, steps, strict=True))
     return labelled.records({name: line._asdict() for name, line in lines.items()})
 
 

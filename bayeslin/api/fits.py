@@ -123,7 +123,7 @@ def bayes(
     priors: "weak" (the default, or "independent" if there are no more rows than coefficients),
         "reference", "independent", one prior for every slope, or a mapping from terms to priors.
     sigma: the prior on σ.
-    engine: "exact" for Normal and flat priors, "pymc" for any, or "auto" for exact where it applies.
+    engine: "exact" for Normal and flat priors, "pymc" for any, or "auto" for exact if it applies.
     noise: "normal", or "student" for outliers.
     noise_scale: terms on which log σ depends, such as "~ x".
     draws, chains: how many draws in each of how many chains.

@@ -105,7 +105,7 @@ class _Writer:
 
 
 def save(result: Saved, path: str | os.PathLike[str]) -> None:
-    """Write a fit, a posterior, a ridge fit or a comparison. The file appears whole or not at all."""
+    """Write a result of ols, bayes, ridge or compare. The file appears whole or not at all."""
     if not isinstance(result, Result | Comparison):
         raise BayeslinError(
             f"save takes a result of ols, bayes, ridge or compare, not a {type(result).__name__}. "

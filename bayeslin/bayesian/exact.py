@@ -157,7 +157,7 @@ class Exact:
         between = (means - weights @ means) * np.sqrt(weights)[:, None] @ rotated
         root = np.vstack([np.sqrt(weights @ variances)[:, None] * rotated, between])
         root[:, np.isnan(self.se)] = np.nan
-        return root.T @ root
+        return np.asarray(root.T @ root)
 
     @cached_property
     def mean_phi(self) -> Array:

@@ -78,7 +78,7 @@ def _content(result: Any) -> dict[str, Any]:
     body = {
         "degree": result.degree,
         "scores": {
-            d: dict(zip(("mse", "se", "training_mse"), row, strict=True))
+            str(d): dict(zip(("mse", "se", "training_mse"), row, strict=True))
             for d, row in enumerate(each, 1)
         },
         "test_mse": result.test_mse,

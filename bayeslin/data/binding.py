@@ -30,7 +30,7 @@ class Selection:
     screen: Screen
     table: Table | None
 
-    def rows(self, formula: Formula | None = None, known: State = {}) -> Rows:
+    def rows(self, formula: Formula | None = None, known: State | None = None) -> Rows:
         """The rows under `formula`, which may be any formula in the chosen columns."""
         formula = formula or self.formula
         if (names := self.screen.array_names) is not None:

@@ -184,10 +184,10 @@ class Design:
         """Codes for a categorical factor, and columns × rows for a numeric one."""
         factor = piece.factor
         if piece.coding is None:
-            if isinstance(factor, Variable):
-                stored: Any = columns[factor.name]
-                return stored[None] if stored.ndim == 1 else stored.T  # type: ignore[no-any-return]
-            return np.atleast_2d(evaluate(factor, columns, self.state))
+            numbers: Array = evaluate(factor, columns, self.state)
+            if numbers.ndim == 1:
+                return numbers[None]
+            return numbers.T if isinstance(factor, Variable) else numbers
         labels = as_labels(self.category(factor, columns, locate))
         codes = piece.coding.codes(labels)
         if len(codes) and codes.min() == UNSEEN:

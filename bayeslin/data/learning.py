@@ -22,7 +22,7 @@ from bayeslin.errors import BayeslinError
 type _Summaries = tuple[dict[str, Any], Counter[str]]
 
 
-def learn_design(formula: Formula, source: Source, screen: Screen, known: State = {}) -> Design:
+def learn_design(formula: Formula, source: Source, screen: Screen, known: State | None) -> Design:
     """One pass for each depth of nesting among the transforms, and none if there are none."""
     kinds = tuple([(name, source.kinds[name]) for name in formula.columns])
     design, waiting = _plan(formula, kinds)

@@ -21,7 +21,7 @@ def _thread_pools() -> Any:
 
 
 class _SingleThreadedBlas:
-    """BLAS threads are process-wide, so overlapping passes share one limit and the last lifts it."""
+    """BLAS threads are process-wide, so overlapping passes share a limit, which the last lifts."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

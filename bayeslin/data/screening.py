@@ -109,7 +109,7 @@ class Screen:
     def _split(self, name: str, column: Column) -> list[tuple[str, Column]]:
         if isinstance(column, Labels) or column.ndim == 1:
             return [(name, column)]
-        faulty = np.flatnonzero(~np.isfinite(column.sum(axis=0)))
+        faulty = np.flatnonzero(~np.isfinite(column.sum(axis=0))).tolist()
         return [((self.array_names or ())[j], column[:, j]) for j in faulty]
 
 

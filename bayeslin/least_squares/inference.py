@@ -101,9 +101,9 @@ class LeastSquares:
     @cached_property
     def cov(self) -> Array:
         root = np.where(np.isnan(self.se)[:, None], np.nan, self.basis.coef_map)
-        return (
-            root @ self.meat @ root.T if self.sandwich else root @ root.T * self.residual_variance
-        )
+        if self.sandwich:
+            return np.asarray(root @ self.meat @ root.T)
+        return np.asarray(root @ root.T * self.residual_variance)
 
     @cached_property
     def meat(self) -> Array:

@@ -1,4 +1,4 @@
-"""What each row does to the fit. Leaving a row out needs no refit: only its residual and leverage."""
+"""What each row does to the fit. Leaving one out takes no refit, only its leverage."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,7 +27,7 @@ class Influence:
 
     @cached_property
     def leverage(self) -> Array:
-        return np.minimum(self.block.precision * self.basis.leverage(self.block.x), 1)
+        return np.asarray(np.minimum(self.block.precision * self.basis.leverage(self.block.x), 1))
 
     @cached_property
     def _slack(self) -> Array:

@@ -70,7 +70,7 @@ class Spectrum:
     def means(self) -> Array:
         """Of the shifted columns, y's last."""
         basis = self.basis
-        return np.append(basis.root[0, 1:], basis.effects[0]) / basis.root[0, 0]
+        return np.asarray(np.append(basis.root[0, 1:], basis.effects[0]) / basis.root[0, 0])
 
     def coefficients(self, penalties: Array) -> Array:
         gain = self.singular / (self.singular**2 + penalties[:, None] * self.basis.mean_weight)
@@ -89,7 +89,7 @@ class Spectrum:
         return np.geomspace(max(low, 1e-8 * values.min()), 1e4 * values.max(), 80)
 
     def loo_error(self, rows: Rows, penalties: Array) -> Array:
-        """The mean of (e/(1 − h))², where both e and 1 − h are least squares' plus what is removed."""
+        """The mean of (e/(1 − h))². Both e and 1 − h are least squares', plus what is removed."""
         basis, removed = self.basis, self.removed(penalties)
         to_left = basis.whitener @ self.left
         to_residual = np.column_stack([removed * self.effects, np.ones(len(removed))])
@@ -139,7 +139,7 @@ class Ridge:
         ridge, penalties = cls(spectrum, 0.0, standardize), spectrum.penalties()
         errors = spectrum.loo_error(rows, penalties)
         best = int(np.clip(errors.argmin(), 1, len(errors) - 2))
-        finer = np.geomspace(*penalties[[best - 1, best + 1]], 22)[1:-1]
+        finer = np.geomspace(penalties[best - 1], penalties[best + 1], 22)[1:-1]
         penalties, errors = (
             np.append(penalties, finer),
             np.append(errors, spectrum.loo_error(rows, finer)),

@@ -111,7 +111,7 @@ class _Windows:
 
 
 def newey_west(basis: Basis, rows: Rows, lags: int | None) -> Sandwich:
-    """Σₗ (1 − |l|/(L + 1))·Σₜ sₜsₜ₊ₗᵀ, which is the mean outer product of windows of L + 1 scores."""
+    """Σₗ (1 − |l|/(L + 1))·Σₜ sₜsₜ₊ₗᵀ: the mean outer product of windows of L + 1 scores."""
     if lags is None:
         lags = int(4 * (basis.n / 100) ** (2 / 9))
     if lags >= basis.n:

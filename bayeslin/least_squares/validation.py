@@ -117,7 +117,7 @@ def held_out_error(basis: Basis, rows: Rows) -> tuple[float, int]:
 def _tally(
     fits: Sequence[_Candidate], block: Block, at: slice | Array, leave_out: Array | None = None
 ) -> Array:
-    """Σe², Σe⁴, rows scored and rows seen. All are scored on the rows that the first can predict."""
+    """Σe², Σe⁴, rows scored and rows seen, on the rows that the first fit can predict."""
     xy, counts = block.xy[at], block.repeats[at]
     squares = np.array([fit.errors(xy, leave_out) for fit in fits]) ** 2 * block.precision[at]
     seen, scored = counts.sum(), ~np.isnan(squares[0])
@@ -129,7 +129,7 @@ def _tally(
 def _train(
     rows: Rows, folds: Folds, column_sets: Sequence[Array], shift: Array, precise: bool
 ) -> list[list[_Candidate]] | None:
-    """Every candidate on each training set, then on all rows. None if precise moments are needed."""
+    """Every candidate on each training set, then on all rows. None if doubles will not do."""
     design, fits = rows.design, []
     for moments in _training_moments(rows, folds, shift, precise):
         if not moments.census.n:
@@ -149,14 +149,12 @@ def _training_moments(rows: Rows, folds: Folds, shift: Array, precise: bool) -> 
         return [accumulate(rows, shift, precise=precise)]
 
     def work(block: Block) -> list[Moments]:
-        mass, repeats = block.mass, block.repeats
-        return [
-            block_moments(
-                block.xy[at], None if mass is None else mass[at],
-                Census(int(repeats[at].sum()), 0.0, {} if fold else block.rows.dropped), shift, precise,
-            )
-            for fold, at in enumerate(members(folds(block.rows), count))
-        ]  # fmt: skip
+        parts = []
+        for fold, at in enumerate(members(folds(block.rows), count)):
+            census = Census(int(block.repeats[at].sum()), 0.0, {} if fold else block.rows.dropped)
+            mass = None if block.mass is None else block.mass[at]
+            parts.append(block_moments(block.xy[at], mass, census, shift, precise))
+        return parts
 
     parts = rows.reduce(
         work, lambda a, b: list(map(add, a, b)), None if precise else shift, empty=True

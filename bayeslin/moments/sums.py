@@ -124,7 +124,7 @@ def accumulate(rows: Rows, shift: Array | None = None, *, precise: bool = False)
     def work(block: Block) -> Moments:
         return block_moments(block.xy, block.mass, Census.of(block), common, precise)
 
-    moments = rows.reduce(work, add, None if precise else shift, empty=True)
+    moments: Moments = rows.reduce(work, add, None if precise else shift, empty=True)
     if not moments.census.n:
         raise no_rows(dict(moments.census.dropped))
     return moments.filled()

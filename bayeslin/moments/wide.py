@@ -98,7 +98,7 @@ def _spanning(columns: Array, given_lengths: Array) -> Array:
                 column -= fresh @ column @ fresh
             if (length := np.linalg.norm(column)) > noise[j]:
                 basis[len(chosen)] = column / length
-                chosen.append(start + j)
+                chosen.append(start + int(j))
                 if len(chosen) == size:
                     return np.array(chosen)
     return np.array(chosen, dtype=int)

@@ -208,13 +208,13 @@ class Result[I: Inference](Printable):
 
     def check(self) -> "Checks":
         """Look at the model's assumptions, and say what matters and what to do about it."""
-        from bayeslin.analysis.checks import check
+        from bayeslin.analysis.checks.suite import check
         from bayeslin.results.diagnostics import Checks
 
         return Checks(self.formula, tuple(check(self._fitted)))
 
     def plot(self, kind: str = "fit", *, level: float = 0.95, ax: Any = None) -> "Figure":
-        """One of "fit", "coefficients" and "residuals"; for a posterior also "prior", "predictive"."""
+        """One of "fit", "coefficients", "residuals", or a posterior's "prior" or "predictive"."""
         return draw({self._LABEL: self._fitted}, kind, level, ax)
 
     def update(self, rows: Any, *, weights: Any = None, counts: Any = None) -> Self:
@@ -230,14 +230,13 @@ class Result[I: Inference](Printable):
                 raise BayeslinError(f"The fit had {role}, so the new rows need {role}= too.")
             roles[role] = name if roles[role] is None else roles[role]
 
-        def refit(new: Rows) -> Self:
+        def refit(new: Rows) -> Fitted[I]:
             extended = extend(solution, new)
             domain = fitted.domain + Domain.of(extended.basis, new)
-            return type(self)(replace(self._refitted(extended), known_domain=domain))._announced()
+            return replace(self._refitted(extended), known_domain=domain)
 
-        return with_new_rows(
-            refit, fitted.design, rows, roles, response=True, missing=solution.missing
-        )
+        options: dict[str, Any] = {"response": True, "missing": solution.missing}
+        return type(self)(with_new_rows(refit, fitted.design, rows, roles, **options))._announced()
 
     def _require_updatable(self) -> None:
         if self._fitted.solution.moments is None:

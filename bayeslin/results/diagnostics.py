@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayeslin.analysis.checks import Finding
+from bayeslin.analysis.checks.finding import Finding
 from bayeslin.analysis.sensitivity import SHOWN_SCALES, Sweep
 from bayeslin.errors import counted, unknown
 from bayeslin.render import plots
@@ -24,7 +24,7 @@ MOST_LINES = 12
 
 @dataclass(frozen=True, repr=False)
 class Checks(Printable):
-    """Each finding has a `name`, whether it is a `problem`, a `size`, `p`, `message` and `remedy`."""
+    """Each finding has `name`, `problem` (true or false), `size`, `p`, `message` and `remedy`."""
 
     formula: str
     findings: tuple[Finding, ...]
@@ -112,7 +112,8 @@ class Sensitivity(Printable):
             (t for t in sweep.tips if 0.01 < t.scale < 100), key=lambda t: abs(np.log(t.scale))
         )
         tips = [
-            f"{self._names[tip.coefficient]}: at {number(tip.scale, 2)} times the stated scales, {tip.change}."
+            f"{self._names[tip.coefficient]}: at {number(tip.scale, 2)} times the stated scales, "
+            f"{tip.change}."
             for tip in near[:MOST_LINES]
         ]
         low, high = max(sweep.scales[0], 0.01), min(sweep.scales[-1], 100)

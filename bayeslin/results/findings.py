@@ -115,7 +115,7 @@ def _claims(fitted: Fitted[Any]) -> Iterator[_Claim]:
                 if label in design.formula.factors
             ):
                 found = effects.slope(fitted, rows, name, None, None, LEVEL)
-                where = f"for each unit more of {name}, a slope that varies and is averaged over the rows"
+                where = f"for each unit more of {name}, averaging a slope that varies over the rows"
                 yield claim(where, found.estimates)
         except BayeslinError:  # no average exists; the table and the plots still show the term
             continue

@@ -91,7 +91,7 @@ class Fit(Result[LeastSquares]):
         return labels.frame(columns | {"lower": lower, "upper": upper}, self._fitted.design.names)
 
     def test(self, hypothesis: str | list[str]) -> Series:
-        """The joint Wald test of equations such as ["a = 0", "b = c"]: `f`, `df`, `df_resid`, `p`."""
+        """The joint Wald test of ["a = 0", "b = c"] and the like: `f`, `df`, `df_resid`, `p`."""
         test = hypotheses.joint_test(self._fitted, hypothesis)
         if np.isnan(test.f):
             warn(f"The test of {hypothesis} is undefined: the fit's covariance is singular there.")
@@ -154,7 +154,7 @@ class Fit(Result[LeastSquares]):
         super()._require_updatable()
         if self._fitted.inference.sandwich:
             raise BayeslinError(
-                f"{self.se_kind} standard errors need the residuals of the old rows, which new rows "
+                f"{self.se_kind} standard errors need the old rows' residuals, which new rows "
                 "change. Fit again on all the rows, or update a fit with classical errors."
             )
 

@@ -64,12 +64,14 @@ def _estimator(fitted: Fitted[Any]) -> Iterator[str]:
             noise += f" noise, with log σ {specification.scale_design.formula.text},"
         else:
             noise += " noise"
-        yield f"The Bayesian model has {noise} and these priors. {'; '.join(summaries.prior_lines(inference))}."
+        priors = "; ".join(summaries.prior_lines(inference))
+        yield f"The Bayesian model has {noise} and these priors ({priors})."
         yield f"The posterior is from the {summaries.engine_in_words(inference)}."
         if isinstance(inference, Exact):
             draws = inference.sampling.draws * inference.sampling.chains
-            yield f"The interval for R² uses {draws:,} independent draws, with seed {inference.sampling.seed}."
+            seed = inference.sampling.seed
+            yield f"The interval for R² uses {draws:,} independent draws, with seed {seed}."
     else:
         chosen = ", chosen by exact leave-one-out error" * bool(inference.searched)
         scaled = " on standardised columns" * inference.standardize
-        yield f"Ridge regression was used with a penalty of {number(inference.penalty)}{scaled}{chosen}."
+        yield f"Ridge regression had a penalty of {number(inference.penalty)}{scaled}{chosen}."

@@ -67,7 +67,7 @@ class Posterior(Result[Exact | Sampled]):
 
     @property
     def log_evidence(self) -> float:
-        """log p(y). NaN under an improper prior, and for models that the exact engine cannot fit."""
+        """log p(y). NaN under an improper prior, or if the exact engine does not apply."""
         return self._fitted.inference.log_evidence
 
     @property
@@ -76,7 +76,7 @@ class Posterior(Result[Exact | Sampled]):
         return posterior.diagnostics.divergences if isinstance(posterior, Sampled) else 0
 
     def table(self, level: float = 0.95) -> DataFrame:
-        """`coef`, `sd`, `lower`, `upper` and `prob_positive`; from PyMC also `r_hat` and the ESS."""
+        """`coef`, `sd`, `lower`, `upper` and `prob_positive`; from PyMC also R-hat and ESS."""
         fitted, posterior = self._fitted, self._fitted.inference
         values = fitted.coefficients(require_level(level))
         columns = dict(zip(("coef", "sd", "lower", "upper"), values, strict=True))
@@ -102,7 +102,7 @@ class Posterior(Result[Exact | Sampled]):
         return hypotheses.probability(self._fitted, event)
 
     def prior_predictive(self, new: Any = None, *, draws: int = 500) -> DataFrame:
-        """Responses drawn from the priors alone: one row for each draw, a column for each data row."""
+        """Responses from the priors alone: a row for each draw, a column for each data row."""
         from bayeslin.bayesian.simulation import prior_draws, replicate
 
         fitted, model = self._fitted, self._fitted.inference.model
@@ -163,7 +163,7 @@ class Posterior(Result[Exact | Sampled]):
         )
 
     def to_pymc(self) -> Any:
-        """An ordinary PyMC model of this posterior, with variables `coef` and `sigma`, to extend."""
+        """An ordinary PyMC model of this posterior to extend, with `coef` and `sigma`."""
         from bayeslin.bayesian.handover import to_pymc
 
         return to_pymc(self._fitted.inference.model, self._fitted.solution.rows)

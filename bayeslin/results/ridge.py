@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RidgeFit(Result[Ridge]):
-    """A ridge fit. Its intervals are those of the Normal prior to which the penalty is equivalent."""
+    """A ridge fit. Its intervals come from the Normal prior that is equivalent to the penalty."""
 
     _LABEL = "Ridge"
 

@@ -13,7 +13,7 @@ from bayeslin.least_squares.folds import TEST, Folds
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.moments.solving import solve
 from bayeslin.render import plots
-from bayeslin.render.document import Document, Grid, Paragraph
+from bayeslin.render.document import Document, Grid, Paragraph, Part
 from bayeslin.render.numbers import estimate, number
 from bayeslin.results import labels, summaries
 from bayeslin.results.fit import Fit
@@ -51,7 +51,8 @@ class _Folded(Printable):
             return "leave-one-out"
         if self._folds.in_order:
             return f"{self._folds.count - 1} folds in time order"
-        return f"{self._folds.count} folds{' of whole groups' * ('groups' in self._rows.reader.screen.roles)}"
+        grouped = "groups" in self._rows.reader.screen.roles
+        return f"{self._folds.count} folds{' of whole groups' * grouped}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,7 +66,8 @@ class CrossValidation(_Folded):
     def _document(self) -> Document:
         text = (
             f"By {self._method}, the held-out mean squared error is {estimate(self.mse, self.se)} "
-            f"(standard error {number(self.se, 2)}). On the rows fitted it is {number(self.training_mse)}."
+            f"(standard error {number(self.se, 2)}). On the rows fitted it is "
+            f"{number(self.training_mse)}."
         )
         return summaries.document("Cross-validation", self, [Paragraph(text)])
 
@@ -121,9 +123,10 @@ class DegreeSelection(_Folded):
         [column] = variables(choice.family.variable)
         panel = partial_effect(fits, sample_rows(chosen, "This plot"), column, 0.95)
         curves = {int(degree): band.value for degree, band in panel.fits.items()}
+        names = (panel.name, chosen.design.response)
         return plots.degree_choice(
             degrees, scores.training_mse, scores.mse, scores.se, self.degree, np.asarray(panel.x),
-            curves, np.asarray(panel.points_x), panel.points_y, (panel.name, chosen.design.response), ax,
+            curves, np.asarray(panel.points_x), panel.points_y, names, ax,
         )  # fmt: skip
 
     def _document(self) -> Document:
@@ -144,11 +147,10 @@ class DegreeSelection(_Folded):
             "the lowest within one standard error of the best" if self.rule == "1se" else "the best"
         )
         test = f"Its error on the test set is {number(self.test_mse)}."
+        test = test if TEST in self._folds.labels else "No test set was kept."
         powers = [[power, number(value, 10)] for power, value in self._powers().items()]
-        parts = [
-            Paragraph(
-                f"Degree {self.degree} in {name} is {why}, by {self._method}. {test if TEST in self._folds.labels else 'No test set was kept.'}"
-            ),
+        parts: list[Part] = [
+            Paragraph(f"Degree {self.degree} in {name} is {why}, by {self._method}. {test}"),
             Grid(["Degree", "Held-out MSE", "Std. error", "Training MSE", ""], rows),
             Grid(["In original units", "Coefficient"], powers),
         ]

@@ -256,7 +256,8 @@ def of_comparison(differences: Differences) -> list[Part]:
     fit, posterior = differences.fit, differences.posterior.inference
     return [
         Paragraph(
-            f"n = {fit.basis.n:,}. Least squares: {errors_in_words(fit.inference)}. Bayesian: {engine_in_words(posterior)}."
+            f"n = {fit.basis.n:,}. Least squares: {errors_in_words(fit.inference)}. "
+            f"Bayesian: {engine_in_words(posterior)}."
         ),
         comparison_grid(differences),
         *map(Paragraph, differences.explanation()),

@@ -12,7 +12,7 @@ CHUNK_ROWS = 32_768
 
 
 class TypesRevised(Exception):
-    """Late rows changed a column's kind. Selecting again from the same Table gives the right one."""
+    """Late rows changed a column's kind. Selecting again from the same Table gets it right."""
 
 
 class Source(ABC):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtr
 
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
@@ -32,7 +33,7 @@ class ResidualSums:
     powers: Array  # Σe⁰ … Σe⁴, then Σ|e|
     lagged: float  # Σ eₜeₜ₋₁
     ends: tuple[float, float]
-    curves: Array  # for each: Σw·a², Σ√w·a·e, Σe²·w·a², Σe²·w·a, Σe²·w
+    curves: Array  # for each: Σw·a², Σ√w·a·e, Σe²·w·a², Σe²·w
     curves_by_z: Array  # Σw·a·z
     spread: Array  # for the fitted value, each curve and each column v: Σv, Σv², Σ|e|·v
     influential: tuple[Notable, ...]  # by Cook's distance
@@ -82,8 +83,9 @@ def residual_sums(fitted: Fitted[Any]) -> ResidualSums:
     def work(block: Block) -> ResidualSums:
         influence, x, counts = Influence(basis, block), block.x, block.repeats
         e, weights = influence.residual / sigma, block.precision
-        if slopes is not None:  # judge the residuals by the spread that the model gives them
-            relative = np.exp(-slopes @ noise_of(block).scale_columns)
+        columns = noise_of(block).scale_columns
+        if slopes is not None and columns is not None:  # judge by the spread that the model gives
+            relative = np.exp(-slopes @ columns)
             e, weights = e * relative, weights * relative**2
         level = x.times(to_fitted)
         a = np.empty((3 + len(squared), len(block)))
@@ -95,7 +97,6 @@ def residual_sums(fitted: Fitted[Any]) -> ResidualSums:
         curves = [a2 @ mass, a @ (influence.residual / sigma * block.precision**0.5 * counts)]
         curves += [
             a2 @ (square * weights),
-            a @ (square * weights),
             np.full(len(a), square @ weights),
         ]
         own = [a @ counts, a2 @ counts, a @ size]
@@ -120,3 +121,14 @@ def _notable(block: Block, scores: Array) -> tuple[Notable, ...]:
     top = sorted(np.argpartition(-scores, count - 1)[:count], key=lambda row: -scores[row])
     positions = block.rows.positions
     return tuple(Notable(float(scores[i]), int(positions[i]), block.rows.locate(i)) for i in top)
+
+
+def column_names(fitted: Fitted[Any], columns: Array) -> list[str]:
+    design = fitted.design
+    return [design.names[j - design.first] if j else "" for j in columns]
+
+
+def strongest(t: Array, df: int) -> tuple[int, float]:
+    """The largest of several t statistics, and its p-value allowing for their number."""
+    best, tests = int(np.abs(t).argmax()), max(int(np.count_nonzero(t)), 1)
+    return best, min(1.0, 2 * float(stdtr(df, -abs(t[best]))) * tests)

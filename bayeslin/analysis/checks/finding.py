@@ -1,0 +1,29 @@
+"""The outcome of one check."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from bayeslin.analysis.fitted import Fitted
+
+CHANCE = 0.002  # for each check, so that clean data raise a false alarm about once in a hundred
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    problem: bool
+    message: str
+    remedy: str = ""
+    size: float = math.nan  # on the scale that the message names
+    p: float = math.nan
+
+
+def has_student_noise(fitted: Fitted[Any]) -> bool:
+    model = getattr(fitted.inference, "model", None)
+    return model is not None and model.specification.noise == "student"
+
+
+def kind_of_errors(fitted: Fitted[Any]) -> str:
+    sandwich = getattr(fitted.inference, "sandwich", None)
+    return sandwich.kind if sandwich else "classical"

@@ -1,0 +1,105 @@
+"""Checks of the noise: its spread, its shape and its independence."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc, ndtr
+
+from bayeslin.analysis.checks.finding import CHANCE, Finding, has_student_noise, kind_of_errors
+from bayeslin.analysis.checks.sums import ResidualSums, column_names, squared_columns, strongest
+from bayeslin.analysis.fitted import Fitted
+from bayeslin.render.numbers import number, percent
+
+
+def constant_variance(fitted: Fitted[Any], sums: ResidualSums) -> Finding:
+    """Regress |e| on one column at a time, as in Glejser's test."""
+    n, df = sums.powers[0], fitted.basis.df_resid
+    mean_size, (means, squares, products) = sums.powers[5] / n, sums.spread / n
+    variances = squares - means**2
+    sds = np.sqrt(np.where(variances > 1e-9 * squares, variances, np.inf))
+    change = (products - means * mean_size) / sds
+    best, p = strongest(change / np.sqrt(max(sums.powers[2] / n - mean_size**2, 1e-12) / df), df)
+    size = float(abs(change[best]) / mean_size)
+    finding = partial(Finding, "constant variance", size=size, p=p)
+    if p >= CHANCE or size <= 0.1:
+        return finding(False, "No change in spread that matters was found.")
+    columns = np.append(squared_columns(fitted), np.arange(fitted.design.width))
+    where = (["the fitted value"] * 3 + column_names(fitted, columns))[best]
+    if (errors := kind_of_errors(fitted)) != "classical":
+        remedy = f"The {errors} errors allow for this; intervals for new observations do not."
+    else:
+        remedy = (
+            'For least squares use se="HC3", or weights if the variances are known. A posterior '
+            'can let the spread change, with noise_scale="~ x".'
+        )
+    return finding(
+        True,
+        f"The residuals' spread changes with {where}, by about {percent(round(size, 2))} for each "
+        "standard deviation. Intervals that assume one spread are too wide in some places and "
+        "too narrow in others.",
+        remedy,
+    )
+
+
+def normality(fitted: Fitted[Any], sums: ResidualSums) -> Finding:
+    """D'Agostino's K², from the sums of powers."""
+    n, (mean, second, third, fourth) = sums.powers[0], sums.powers[1:5] / sums.powers[0]
+    variance = max(second - mean**2, 1e-100)
+    skew = (third - 3 * mean * second + 2 * mean**3) / variance**1.5
+    excess = (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2 - 3
+    p = float(chdtrc(2, _z_skew(skew, n) ** 2 + _z_kurtosis(excess, n) ** 2)) if n >= 12 else np.nan
+    finding = partial(Finding, "normality", size=float(max(abs(skew), abs(excess))), p=p)
+    shape = f"skewness {number(skew, 2)}, excess kurtosis {number(excess, 2)}"
+    if has_student_noise(fitted):
+        return finding(False, "Student-t noise allows for heavy tails.")
+    if not (p < CHANCE and (abs(skew) > 0.5 or abs(excess) > 1)):
+        return finding(False, f"No departure that matters was found ({shape}).")
+    rest = "; those for coefficients are little affected" if n >= 100 else ", as are p-values"
+    return finding(
+        True,
+        f"The residuals are not normal ({shape}). Intervals for new observations are "
+        f"unreliable{rest}.",
+        "Transform a skewed response, as with log(y). For heavy tails, use "
+        'bl.bayes(..., noise="student").',
+    )
+
+
+def _z_skew(skew: float, n: float) -> float:
+    """D'Agostino's transform to a standard normal."""
+    standard = skew * np.sqrt((n + 1) * (n + 3) / (6 * (n - 2)))
+    tails = 3 * (n * n + 27 * n - 70) * (n + 1) * (n + 3) / ((n - 2) * (n + 5) * (n + 7) * (n + 9))
+    w = np.sqrt(2 * (tails - 1)) - 1
+    return float(np.arcsinh(standard * np.sqrt((w - 1) / 2)) / np.sqrt(np.log(w) / 2))
+
+
+def _z_kurtosis(excess: float, n: float) -> float:
+    """Anscombe and Glynn's transform to a standard normal."""
+    variance = 24 * n * (n - 2) * (n - 3) / ((n + 1) ** 2 * (n + 3) * (n + 5))
+    standard = (excess + 6 / (n + 1)) / np.sqrt(variance)
+    skew = 6 * (n * n - 5 * n + 2) / ((n + 7) * (n + 9))
+    skew *= np.sqrt(6 * (n + 3) * (n + 5) / (n * (n - 2) * (n - 3)))
+    a = 6 + 8 / skew * (2 / skew + np.sqrt(1 + 4 / skew**2))
+    ratio = (1 - 2 / a) / max(1 + standard * np.sqrt(2 / (a - 4)), 1e-9)
+    return float((1 - 2 / (9 * a) - np.cbrt(ratio)) / np.sqrt(2 / (9 * a)))
+
+
+def autocorrelation(fitted: Fitted[Any], sums: ResidualSums) -> Finding:
+    if "counts" in fitted.solution.roles:
+        return Finding("autocorrelation", False, "Counted rows have no order.")
+    basis, r = fitted.basis, float(sums.lagged / sums.powers[2])
+    # Fitting pulls r below zero, by up to rank/n when neighbouring rows have like predictors.
+    beyond = max(r, -r - basis.rank / basis.df_resid, 0)
+    p = float(2 * ndtr(-beyond * np.sqrt(basis.df_resid)))
+    finding = partial(Finding, "autocorrelation", size=r, p=p)
+    if p >= CHANCE or abs(r) <= 0.1:
+        return finding(False, f"None that matters was found (r = {number(r, 2)} at lag 1).")
+    remedy = 'For rows in time order, use bl.ols(..., se="HAC"); for rows in groups, cluster=.'
+    if (errors := kind_of_errors(fitted)) in ("HAC", "CR1", "CR2"):
+        remedy = f"The {errors} errors allow for this, if they span the rows that are alike."
+    return finding(
+        True,
+        f"Each residual is correlated with the one before it (r = {number(r, 2)}). Intervals that "
+        f"assume independent rows are likely too {'narrow' if r > 0 else 'wide'}.",
+        remedy,
+    )

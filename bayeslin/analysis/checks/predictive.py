@@ -1,0 +1,71 @@
+"""Checks of a posterior against the data that it would produce."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from bayeslin.analysis.checks.finding import CHANCE, Finding
+from bayeslin.analysis.fitted import Fitted
+from bayeslin.analysis.predictions import predict_block
+from bayeslin.analysis.sample import sample_rows
+from bayeslin.arrays import Array
+from bayeslin.bayesian.simulation import replicate
+from bayeslin.data.rows import Block
+from bayeslin.errors import listed
+from bayeslin.render.numbers import percent
+
+REPLICATES = 500
+_STATISTICS = np.array(["minimum", "5% point", "median", "95% point", "maximum", "spread"])
+
+
+def replicated(fitted: Fitted[Any], count: int) -> tuple[Block, Array, Array]:
+    """A sample of the rows, their responses, and `count` sets of responses from the posterior."""
+    block, posterior = sample_rows(fitted, "A predictive check"), fitted.inference
+    random = np.random.default_rng(posterior.sampling.seed)
+    observed = block.y + fitted.basis.shift[-1] + (0 if block.offset is None else block.offset)
+    replicates = replicate(posterior.model, posterior.draws.thinned(count), block, random)
+    return block, observed, replicates
+
+
+def resemblance(observed: Array, replicates: Array) -> Finding:
+    def statistics(y: Array) -> Array:
+        return np.array([*np.quantile(y, [0, 0.05, 0.5, 0.95, 1], axis=-1), y.std(axis=-1)])
+
+    real, simulated = statistics(observed), statistics(replicates)
+    below = (simulated < real[:, None]).mean(axis=1)
+    tail, gaps = np.minimum(below, 1 - below), np.abs(real - np.median(simulated, axis=1))
+    off = (tail == 0) & (gaps > 4 * simulated.std(axis=1)) & (gaps > 0.2 * real[-1])
+    size = float(gaps.max() / (real[-1] or np.nan))
+    finding = partial(Finding, "predictive check", size=size, p=float(2 * tail.min()))
+    if not off.any():
+        return finding(False, "Data drawn from the model match the response's centre and range.")
+    return finding(
+        True,
+        f"Data drawn from the model never match the response's {listed(_STATISTICS[off])}.",
+        'See plot("predictive"). Transform the response, try noise="student", or look at the '
+        "priors with sensitivity().",
+    )
+
+
+def coverage(fitted: Fitted[Any], block: Block, observed: Array) -> Finding:
+    held, worst, p = {}, 0.0, 1.0
+    for level in (0.5, 0.95):
+        lower, upper = predict_block(fitted, block, level)[0][3:]
+        held[level] = np.average((lower <= observed) & (observed <= upper), weights=block.repeats)
+        # These rows were fitted, so their intervals are generous by about rank/n.
+        generous = fitted.basis.rank / fitted.basis.n * (1 - level)
+        miss = max(level - held[level], held[level] - level - generous)
+        if miss > 0.1 * (1 - level) + 0.015:
+            z = (miss - 0.5 / len(block)) / np.sqrt(level * (1 - level) / len(block))
+            worst, p = max(worst, float(miss)), min(p, 4 * float(ndtr(-z)))
+    finding = partial(Finding, "interval coverage", size=worst, p=p)
+    shares = (
+        f"The 50% and 95% predictive intervals hold {percent(round(held[0.5], 2))} and "
+        f"{percent(round(held[0.95], 2))} of the observations"
+    )
+    if p >= CHANCE:
+        return finding(False, f"{shares}.")
+    remedy = 'Try noise="student" or noise_scale="~ x".'
+    return finding(True, f"{shares}, so they misstate the uncertainty.", remedy)
