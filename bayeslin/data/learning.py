@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -60,21 +60,6 @@ def _plan(
 
 
 def _learn(items: Mapping[str, Learned], design: Design, source: Source, screen: Screen) -> State:
-    @np.errstate(all="ignore")
-    def summarise(chunk: Chunk) -> _Summaries:
-        rows, summaries = screen(chunk), {}
-        counts = rows.numbers("counts")
-        counts = np.ones(rows.size) if counts is None else counts
-        for label, item in items.items() if rows.size else ():
-            value: Any
-            if isinstance(item.transform, Categorical):
-                value = design.category(item.argument, rows.columns, rows.locate)
-            else:
-                design.require_finite(item.argument, rows.columns, rows.locate)
-                value = as_numbers(evaluate(item.argument, rows.columns, design.state))
-            summaries[label] = item.transform.summarise(value, counts)
-        return summaries, Counter(rows.dropped)
-
     def merge(left: _Summaries, right: _Summaries) -> _Summaries:
         merged = left[0] | right[0]
         for label in left[0].keys() & right[0].keys():
@@ -82,7 +67,10 @@ def _learn(items: Mapping[str, Learned], design: Design, source: Source, screen:
                 merged[label] = left[0][label] + right[0][label]
         return merged, left[1] + right[1]
 
-    summaries, dropped = source.reduce(summarise, merge) or ({}, Counter())
+    summaries, dropped = source.reduce(partial(_summarise, items, design, screen), merge) or (
+        {},
+        Counter(),
+    )
     if not summaries:
         raise no_rows(dropped)
     state = {}
@@ -90,6 +78,24 @@ def _learn(items: Mapping[str, Learned], design: Design, source: Source, screen:
         with _blaming(label):
             state[label] = item.transform.freeze(summaries[label])
     return state
+
+
+@np.errstate(all="ignore")
+def _summarise(
+    items: Mapping[str, Learned], design: Design, screen: Screen, chunk: Chunk
+) -> _Summaries:
+    rows, summaries = screen(chunk), {}
+    counts = rows.numbers("counts")
+    counts = np.ones(rows.size) if counts is None else counts
+    for label, item in items.items() if rows.size else ():
+        value: Any
+        if isinstance(item.transform, Categorical):
+            value = design.category(item.argument, rows.columns, rows.locate)
+        else:
+            design.require_finite(item.argument, rows.columns, rows.locate)
+            value = as_numbers(evaluate(item.argument, rows.columns, design.state))
+        summaries[label] = item.transform.summarise(value, counts)
+    return summaries, Counter(rows.dropped)
 
 
 @contextmanager

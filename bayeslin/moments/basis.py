@@ -12,6 +12,7 @@ from bayeslin.moments.elimination import (
     eliminate_in_doubles,
     eliminate_precisely,
     magnitudes,
+    relations_among,
     rounding,
 )
 from bayeslin.moments.extended import Extended
@@ -133,12 +134,12 @@ def factorise(moments: Moments, intercept: bool, summing: range = range(0)) -> B
         return None
     if intercept and len(steps.kept) == len(steps.combinations) - 1:
         return _assemble(moments, steps, intercept, _NONE, np.empty((0, len(steps.combinations))))
-    others, relations = _relations(moments, steps)
+    others, relations = relations_among(moments, steps)
     if not intercept and not relations[:, 0].any():
         moments = moments.unshifted()
         if (steps := _eliminate(moments, True, range(0))) is None:
             return None
-        others, relations = _relations(moments, steps)
+        others, relations = relations_among(moments, steps)
     return _assemble(moments, steps, intercept, others, relations)
 
 
@@ -152,18 +153,6 @@ def _eliminate(moments: Moments, origin: bool, summing: range) -> Elimination | 
     if moments.low is None:
         return eliminate_in_doubles(moments, origin, summing)
     return eliminate_precisely(moments, origin)
-
-
-def _relations(moments: Moments, steps: Elimination) -> tuple[Array, Array]:
-    """The columns not kept, and for each a combination of the unshifted [1, X] that is zero."""
-    others = np.setdiff1d(np.arange(1, len(steps.combinations) - 1), steps.kept)
-    unshifted = np.column_stack([steps.constants, steps.combinations[:, 1:]])
-    relations = unshifted[others]
-    # A column takes part only if the relation, refitted without it, would miss by more than noise.
-    noise = np.hypot(*rounding(steps.combinations[others], magnitudes(moments)))
-    idle = np.abs(relations) <= np.outer(noise, np.linalg.norm(unshifted[steps.kept], axis=0))
-    relations[idle] = 0
-    return others, relations
 
 
 def _assemble(

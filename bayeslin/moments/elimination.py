@@ -132,3 +132,29 @@ def eliminate_precisely(moments: Moments, origin: bool) -> Elimination:
         rss=max(float(table.high[-1, size - 1]), 0.0) / scale[-1] ** 2,
         response_low=np.append(combinations.low[-1], constants.low[-1] * row_scale[-1]),
     )
+
+
+def relations_among(moments: Moments, steps: Elimination) -> tuple[Array, Array]:
+    """The columns not kept, and for each a combination of the unshifted [1, X] that is zero.
+
+    A column takes part only if the relation, refitted without it, would miss by more than noise.
+    """
+    others = np.setdiff1d(np.arange(1, len(steps.combinations) - 1), steps.kept)
+    relations, whitener = steps.combinations[others], steps.combinations[steps.kept]
+    noise = np.hypot(*rounding(relations, magnitudes(moments)))
+    relations[np.abs(relations) <= np.outer(noise, np.linalg.norm(whitener, axis=0))] = 0
+    if 0 not in steps.kept:
+        return others, relations
+    means = moments.shift + moments.gram[0] / moments.gram[0, 0]
+    relations[:, 0] = 0
+    for relation, tolerance in zip(relations, noise, strict=True):
+        active = np.flatnonzero(relation)
+        constant = -(Extended.of(relation[None, active]) @ Extended.of(means[active, None])).high
+        leverage = whitener[1:, active] @ means[active]
+        if abs(constant.item()) > tolerance * np.hypot(np.linalg.norm(leverage), whitener[0, 0]):
+            relation[0] = constant.item()
+        elif leverage.any():  # far from the origin, a tiny tilt stands in for a constant
+            relation[active] += (
+                constant.item() * (leverage @ whitener[1:, active]) / (leverage @ leverage)
+            )
+    return others, relations

@@ -94,7 +94,7 @@ class Coding:
             return [f"[{level}]" for level in self.levels]
         if self.scheme in _TRENDS:
             names = [*_TRENDS[self.scheme], *(f"^{k}" for k in range(4, len(self.levels)))]
-            return [f"[{name}]" for name in names[: len(others)]]
+            return [name if self.scheme == "Poly" else f"[{name}]" for name in names[: len(others)]]
         return [f"[{self.scheme[0].upper()}.{level}]" for level in others]
 
     def matrix(self, reduced: bool) -> Array:

@@ -1,0 +1,28 @@
+"""Time bayeslin beside its peers: python -m benchmarks [GROUP ...] [--match TEXT]."""
+
+import argparse
+import logging
+import warnings
+
+from benchmarks import bayesian, features, least_squares, processes
+from benchmarks.harness import run
+
+GROUPS = {
+    "headline": least_squares.headline,
+    "untuned": least_squares.untuned,
+    "robust": least_squares.robust,
+    "features": features.features,
+    "interfaces": features.interfaces,
+    "bayesian": bayesian.in_process,
+    "commands": processes.commands,
+    "files": processes.large_files,
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("groups", nargs="*", choices=list(GROUPS), help="by default, all")
+parser.add_argument("--match", default="", help="only cases whose names hold this text")
+options = parser.parse_args()
+warnings.simplefilter("ignore")
+logging.disable(logging.WARNING)
+for name in options.groups or GROUPS:
+    run(name, GROUPS[name](), options.match)

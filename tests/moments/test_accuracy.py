@@ -1,0 +1,164 @@
+import json
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import bayeslin as bl
+from bayeslin.data.sources import memory
+from bayeslin.moments.extended import Extended
+from tests.exact_arithmetic import solve_exactly
+
+NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley"]
+NIST += [f"Wampler{i}" for i in range(1, 6)]
+seeds = st.integers(0, 2**32 - 1)
+
+
+def with_constant(X):
+    return np.column_stack([np.ones(len(X)), X])
+
+
+@pytest.mark.filterwarnings("ignore:The fit is perfect")
+@pytest.mark.parametrize("way", ["powers", "poly", "arrays", "file"])
+@pytest.mark.parametrize("name", NIST)
+def test_nist_certified_values(reference, name, way):
+    certified = json.loads((reference / "nist" / "certified.json").read_text())[name]
+    path = reference / "nist" / f"{name}.csv"
+    data = pd.read_csv(path, converters=dict.fromkeys(range(7), float))
+    degree = certified["degree"] or 1
+    terms = f"poly(x, {degree}, raw=True)"
+    if way == "powers":
+        terms = " + ".join(f"I(x**{k})" for k in range(1, degree + 1))
+    formula = f"y ~ {int(certified['intercept'])} + {'.' if name == 'Longley' else terms}"
+    if way == "arrays":
+        X = data.drop(columns="y").to_numpy()
+        X = np.hstack([X**k for k in range(1, degree + 1)])
+        fit = bl.ols(X, data.y.to_numpy(), certified["intercept"])
+    else:
+        fit = bl.ols(formula, path if way == "file" else data)
+    tolerance = 1e-7 if name == "Filip" else 1e-12
+    for key in ("coef", "se", "sigma", "r2"):
+        assert_allclose(getattr(fit, key), np.array(certified[key], dtype=float), rtol=tolerance)
+
+
+@given(
+    seeds, st.integers(0, 9), st.integers(0, 11), st.integers(0, 9), st.booleans(), st.booleans()
+)
+def test_the_solution_is_that_of_the_doubles_given(seed, tight, quiet, far, weighted, intercept):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(25, 1)) + 10.0**-tight * random.normal(size=(25, 3))
+    X = (X + (10.0 ** min(far, 11 - tight)) * intercept) * 10.0 ** random.integers(-6, 7, 3)
+    signal = X @ (1 / X.std(axis=0))
+    y = signal + 10.0**-quiet * np.abs(signal).max() * random.normal(size=25)
+    weights = random.uniform(0.1, 10, 25) if weighted else None
+    coef, se, sigma = solve_exactly(with_constant(X) if intercept else X, y, weights)
+    fit = bl.ols(X, y, intercept, weights=weights)
+    assert (np.abs(fit.coef - coef) <= 1e-10 * np.maximum(np.abs(coef), se)).all()
+    assert_allclose(fit.se, se, rtol=1e-10)
+    assert_allclose(fit.sigma, sigma, rtol=1e-10)
+
+
+@given(seeds, st.integers(-40, 40), st.integers(0, 12))
+def test_units_origin_and_row_order_change_nothing(seed, power, far):
+    random = np.random.default_rng(seed)
+    X, y = random.integers(-99, 99, (40, 3)) * 1.0, random.normal(size=40)
+    order, unit = random.permutation(40), 2.0**power
+    plain, moved = bl.ols(X, y), bl.ols(((X + 10.0**far) * unit)[order], y[order])
+    assert_allclose(moved.coef[1:] * unit, plain.coef[1:], rtol=1e-10)
+    assert_allclose(moved.se[1:] * unit, plain.se[1:], rtol=1e-12)
+    assert_allclose(moved.r2, plain.r2, rtol=1e-10)
+
+
+@pytest.mark.parametrize("rows", [1, 7, 64])
+@pytest.mark.parametrize(
+    "terms",
+    ["x + g", "poly(x, 3) * g", "t + I(t**2) + I(t**3)", "bs(x, df=5) + scale(t)", "0 + h + x:h"],
+)
+def test_block_size_changes_nothing(monkeypatch, rows, terms):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"x": np.sort(random.lognormal(size=150)), "t": np.arange(1900, 2050)})
+    data = data.assign(g=np.repeat(list("abc"), 50), h=random.permutation(150) % 15)
+    data = data.assign(y=random.normal(size=150), h=data.h.astype("category"), w=data.t % 3)
+    data.loc[:9, "y"] = np.nan
+    whole = bl.ols(f"y ~ {terms}", data, weights="w")
+    monkeypatch.setattr(memory, "CHUNK_ROWS", rows)
+    split = bl.ols(f"y ~ {terms}", data, weights="w")
+    assert_allclose(split.table(), whole.table(), rtol=1e-9)
+    assert_allclose(split.residuals, whole.residuals, atol=1e-11)
+    assert split.notes == whole.notes
+
+
+@pytest.mark.parametrize("years", [8, 30, 120])
+def test_a_quartic_in_calendar_year_has_full_rank(years):
+    year = np.arange(2020 - years, 2020.0)
+    X, y = year[:, None] ** [1, 2, 3, 4], np.sin(year)
+    fit, (coef, se, _) = bl.ols(X, y), solve_exactly(with_constant(X), y)
+    assert_allclose(fit.coef, coef, rtol=1e-8)
+    assert_allclose(fit.se, se, rtol=1e-8)
+
+
+@given(seeds, st.integers(-20, 20), st.integers(0, 9), st.sampled_from([6, 50, 5000]))
+def test_a_sum_of_two_columns_is_aliased_in_any_units(seed, power, far, n):
+    a, b, c, y = np.random.default_rng(seed).normal(size=(4, n))
+    a, b = (a + 10.0**far) * 10.0**power, b * 10.0**power
+    fit = bl.ols("y ~ a + c + b + s", {"a": a, "b": b, "c": c + 1e6, "s": a + b, "y": y})
+    assert fit.coef.isna().tolist() == [False] * 4 + [True]
+    assert "s is aliased: it is a linear combination of a and b." in fit.notes[0]
+    assert_allclose(fit.predict().value, fit.fitted, atol=1e-9)
+
+
+@given(seeds, st.sampled_from([5, 50, 5000]))
+def test_rounding_noise_is_never_significant(seed, n):
+    x, z = np.random.default_rng(seed).normal(size=(2, n))
+    with pytest.warns(bl.BayeslinWarning, match="perfect"):
+        fit = bl.ols("y ~ x + z", {"x": x, "z": z, "y": 0.1 + 0.3 * x})
+    assert fit.sigma == 0 and not fit.se.any() and fit.p.isna().all() and not fit.residuals.any()
+    assert_allclose(fit.coef, [0.1, 0.3, 0], atol=1e-15)
+
+
+@pytest.mark.parametrize("n", [20, 200_000])
+def test_small_noise_on_large_values_is_real(n):
+    x, noise = np.random.default_rng(1).normal(size=(2, n))
+    y = 1e12 + x + 0.1 * noise
+    assert_allclose(bl.ols(x, y).sigma, bl.ols(x, y - 1e12).sigma, rtol=1e-12)
+
+
+def test_a_factor_in_place_of_the_intercept_keeps_its_accuracy(eight):
+    data = eight.assign(t=1.7e15 + eight.z, y=eight.y + 1e12)
+    X = np.column_stack([pd.get_dummies(data.g), data.t])
+    coef, se, _ = solve_exactly(X, data.y)
+    for fit in (bl.ols("y ~ 0 + g + t", data), bl.ols(X, data.y, False)):
+        assert_allclose(fit.coef, coef, rtol=1e-12)
+        assert_allclose(fit.se, se, rtol=1e-12)
+
+
+def test_an_ill_conditioned_fit_with_a_large_factor_is_exact():
+    random = np.random.default_rng(2)
+    data = pd.DataFrame({"g": np.arange(90) % 15, "t": random.integers(1990, 2020, 90)})
+    data["y"] = data.g + data.t**3 * 1e-3 + 1e-6 * random.normal(size=90)
+    X = np.column_stack(
+        [pd.get_dummies(data.g, drop_first=True), data.t.to_numpy()[:, None] ** [1, 2, 3]]
+    )
+    coef, se, _ = solve_exactly(with_constant(X), data.y)
+    fit = bl.ols("y ~ C(g) + poly(t, 3, raw=True)", data)
+    assert_allclose(fit.coef, coef, rtol=1e-9)
+    assert_allclose(fit.se, se, rtol=1e-11)
+
+
+@pytest.mark.parametrize("size", [1e200, 1e-200])
+def test_values_that_cannot_be_squared_are_refused(eight, size):
+    with pytest.raises(bl.BayeslinError, match=r"z has values too far from 1.*units"):
+        bl.ols("y ~ x + z", eight.assign(z=eight.z * size))
+
+
+@given(seeds, st.integers(1, 300))
+def test_extended_products_keep_27_digits(seed, length):
+    a, b = np.random.default_rng(seed).normal(size=(2, length))
+    product = Extended.of(a[None]) @ Extended.of(b[:, None])
+    exact = sum(Fraction(x) * Fraction(y) for x, y in zip(a, b, strict=True))
+    error = Fraction(product.high.item()) + Fraction(product.low.item()) - exact
+    assert abs(error) < 1e-27 * np.abs(a).max() * np.abs(b).max() * length**0.5
