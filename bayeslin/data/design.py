@@ -137,13 +137,14 @@ class Design:
         response: bool = True,
         dtype: type = float,
     ) -> tuple[Matrix, Array | None]:
-        """[1, X, y − offset] − shift, and the offset. Without `response`, y's column is 0."""
+        """[1, X, y − offset] − shift, and the offset. Without `response`, y is taken as 0."""
         count, dense_at = self._slot_count, self.dense_columns
-        values: Array = np.empty((count + len(dense_at), size), dtype)
+        by_row = shift is not None and self._is_stored_by_row(columns)
+        values: Array = np.empty((count + len(dense_at), size), dtype, "F" if by_row else "C")
         matrix = Matrix(values, self.width + 1)
         if count:
             matrix.slots, matrix.dense_at = np.empty((count, size), np.int32), dense_at
-        shifts = None if shift is None else matrix.arrange(shift)[:, None]
+        shifts = None if shift is None or by_row else matrix.arrange(shift)[:, None]
 
         def store(row: int, block: Array) -> int:
             rows = slice(row, row + len(block))
@@ -178,7 +179,17 @@ class Design:
             store(row, (y if offset is None else y - offset)[None])
         else:
             values[row] = 0
+        if by_row and shift is not None:
+            _subtract_from_rows(values.T, shift)
         return matrix, offset
+
+    def _is_stored_by_row(self, columns: Mapping[str, Column]) -> bool:
+        """Whether X is an array whose rows are so long that it is cheaper not to turn it."""
+        return (
+            self.width > 8
+            and bool(self.array_names)
+            and np.asarray(columns["X"]).flags.c_contiguous
+        )
 
     def _factor(self, piece: Piece, columns: Mapping[str, Column], locate: Locate) -> Array:
         """Codes for a categorical factor, and columns × rows for a numeric one."""
@@ -222,6 +233,13 @@ class Design:
             f"{item.label} is undefined or infinite in {locate(row)}, where {listed(inputs)}. "
             "Leave such rows out, or use another transform."
         )
+
+
+def _subtract_from_rows(rows: Array, shift: Array) -> None:
+    """NumPy is slow on short rows, so take them 64 at a time."""
+    most = len(rows) // 64 * 64
+    rows[:most].reshape(-1, 64 * len(shift))[:] -= np.tile(shift, 64)
+    rows[most:] -= shift
 
 
 def _bare(name: str) -> str:

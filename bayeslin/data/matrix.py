@@ -84,7 +84,7 @@ class Matrix:
     def against(self, left: Array) -> Array:
         """left·Z, for a vector or for rows of length m."""
         if self.slots is None:
-            return left @ self.values.T
+            return np.asarray(left.dot(self.values.T))
         sparse, dense = self._parts()
         product = sparse.T @ left.T
         product[self.dense_at] += dense @ left.T
@@ -93,7 +93,7 @@ class Matrix:
     def cross(self, left: Array, right: Array) -> Any:
         """AᵀB, where A and B are laid out as Z and hold these values. Sparse if there are slots."""
         if self.slots is None:
-            return left @ right.T
+            return _inner_products(left, right)
         from scipy.sparse import csr_array
 
         (sparse_a, dense_a), (sparse_b, dense_b) = (self.holding(v)._parts() for v in (left, right))
@@ -103,7 +103,7 @@ class Matrix:
         )
         upper = csr_array(sparse_a.T @ dense_b.T) @ place
         lower = upper if left is right else csr_array(sparse_b.T @ dense_a.T) @ place
-        corner = place.T @ csr_array(dense_a @ dense_b.T) @ place
+        corner = place.T @ csr_array(_inner_products(dense_a, dense_b)) @ place
         return sparse_a.T @ sparse_b + upper + lower.T + corner
 
     def gram(self, weights: Array | None = None) -> Any:
@@ -121,6 +121,19 @@ class Matrix:
             for column, right in zip(self.slots, self.values, strict=False):
                 total += left * right * middle[row, column]
         return np.asarray(total)
+
+
+def _inner_products(left: Array, right: Array) -> Array:
+    """left·rightᵀ, by `dot`: where the result is small, `@` keeps Python's lock from other threads.
+
+    BLAS pads a few long rows to the size of its tiles, so those go one by one.
+    """
+    if len(left) >= 10 or left.shape[1] < 4096 or left is not right or not left.flags.c_contiguous:
+        return np.asarray(left.dot(right.T))
+    products = np.empty((len(left), len(left)))
+    for j, row in enumerate(left):
+        products[j, j:] = products[j:, j] = left[j:].dot(row)
+    return products
 
 
 def full(matrix: Any) -> Array:

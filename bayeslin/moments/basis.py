@@ -99,6 +99,12 @@ class Basis:
     def inverse_gram(self) -> Array:
         return self.whitener @ self.whitener.T
 
+    @cached_property
+    def is_tame(self) -> bool:
+        """Whether quadratic forms in Z, which square the condition number, keep enough digits."""
+        squares = np.vecdot(self.root.T, self.root.T)
+        return bool(np.vecdot(self.whitener, self.whitener) @ squares < 1e7)
+
     def lift(self, functions: Array) -> Matrix:
         """Linear functions of the coefficients, one a column, as rows of Z."""
         z = np.vstack([np.zeros((self.first, functions.shape[1])), functions])
@@ -109,8 +115,10 @@ class Basis:
 
     def leverage(self, z: Matrix) -> Array:
         """zᵀ(ZᵀWZ)⁻¹z for each row z. Times the row's weight, that is its leverage."""
-        if z.slots is not None:
-            return z.quadratic(self.inverse_gram)
+        if z.slots is not None and len(z):
+            if self.is_tame:
+                return z.quadratic(self.inverse_gram)
+            return np.hstack([(z[at].times(self.whitener) ** 2).sum(axis=0) for at in z.portions()])
         q = z.times(self.whitener)
         return np.asarray(np.einsum("jm,jm->m", q, q))
 

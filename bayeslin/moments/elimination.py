@@ -11,6 +11,7 @@ from bayeslin.moments.sums import Moments
 
 # Doubles keep about 12 digits as long as rounding in the Gram matrix grows by less than this.
 GROWTH_LIMIT = 1024.0
+# A balanced factor of L levels has a growth of L, so wide designs are allowed 8 for each column.
 # The error of precise moments, as a share of the squares summed.
 PRECISE_ERROR = 2.0**-90
 
@@ -50,7 +51,7 @@ def eliminate_in_doubles(moments: Moments, origin: bool, summing: range) -> Elim
     if failed:
         return None
     inverse = dtrtri(root)[0]
-    if not (np.vecdot(inverse, inverse) * diagonal).max() < GROWTH_LIMIT:
+    if not (np.vecdot(inverse, inverse) * diagonal).max() < max(GROWTH_LIMIT, 8 * size):
         return None
     residual = root[-1, -1]
     inverse[:, -1] *= residual

@@ -1,5 +1,6 @@
 """More columns than rows: a Basis from the rows themselves, with no p × p matrix."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
 from operator import add
@@ -34,7 +35,9 @@ def few_blocks(rows: Rows) -> list[Block] | None:
     return blocks
 
 
-def solve_wide(design: Design, blocks: list[Block]) -> Basis:
+def solve_wide(
+    design: Design, blocks: list[Block], spanning: Callable[[Array, Array], Array] | None = None
+) -> Basis:
     """Solve on the first columns that span the rest, and then express the rest in them."""
     xy = np.hstack([block.xy.to_array() for block in blocks])
     mass = np.concatenate([block.precision * block.repeats for block in blocks])
@@ -42,7 +45,8 @@ def solve_wide(design: Design, blocks: list[Block]) -> Basis:
     shift = rough_means(Matrix.dense(xy))
     shift[np.setdiff1d(np.arange(design.width), design.dense_columns)] = 0
     z = xy - shift[:, None] if intercept else xy
-    chosen = _spanning(z[design.first : -1], np.linalg.norm(xy[design.first : -1], axis=1))
+    spanning = spanning or _spanning
+    chosen = spanning(z[design.first : -1], np.linalg.norm(xy[design.first : -1], axis=1))
     used = np.array([0, *(j for j in chosen + design.first if j), design.width])
     moments = block_moments(Matrix.dense(xy[used]), mass, census, shift[used], precise=True)
     small = factorise_surely(moments, intercept)

@@ -166,12 +166,15 @@ def test_an_infinite_value_is_an_error(eight):
         bl.ols(np.array([[1, 2], [2, np.inf], [3, 1]]), np.ones(3))
 
 
-def test_levels_are_frozen_and_keep_their_declared_order(eight):
+def test_levels_are_frozen_and_keep_their_declared_order(eight, tmp_path):
     with pytest.raises(bl.BayeslinError, match="'e' in row 0"):
         bl.ols("y ~ g", eight).predict({"g": ["e"]})
     order = list("edcba")
     enum = pl.from_pandas(eight).cast({"g": pl.Enum(order)})
-    for data in (eight.assign(g=pd.Categorical(eight.g, order)), enum):
+    declared = eight.assign(g=pd.Categorical(eight.g, order))
+    declared.to_parquet(tmp_path / "data.parquet", row_group_size=3)
+    declared.to_feather(tmp_path / "data.arrow")
+    for data in (declared, enum, tmp_path / "data.parquet", tmp_path / "data.arrow"):
         coef = bl.ols("y ~ g", data).coef.round(9).to_dict()
         assert coef == {"Intercept": 13.5, "g[T.c]": -5, "g[T.b]": -7.5, "g[T.a]": -9.5}
 

@@ -79,7 +79,9 @@ class Coding:
     def codes(self, labels: Labels) -> Array:
         """Each row's position in `levels`, or UNSEEN."""
         find = self._positions.get
-        lookup = [find(level, find(str(level), UNSEEN)) for level in labels.levels]
+        lookup = list(map(find, labels.levels))
+        if None in lookup:
+            lookup = [find(level, find(str(level), UNSEEN)) for level in labels.levels]
         return np.array(lookup, dtype=np.int32).take(labels.codes)
 
     def width(self, reduced: bool) -> int:

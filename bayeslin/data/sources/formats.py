@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from functools import partial
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
@@ -33,11 +33,32 @@ class Parquet(Reader):
     def _scan(self) -> pl.LazyFrame:
         return pl.scan_parquet(self.origin.source, glob=False, hive_partitioning=False)
 
+    def _batches(self, stream: IO[bytes], key: str) -> Iterator[Any]:
+        import pyarrow.parquet as pq
+
+        yield from pq.ParquetFile(stream).iter_batches(columns=[key])
+
+    def _declared_order(self, key: str) -> list[str]:
+        """The order of a pandas Categorical or an ordered dictionary, which Polars drops."""
+        order: dict[str, None] = {}
+        with self.origin.open() as stream:
+            for batch in self._batches(stream, key):
+                kind, written_by = batch[key].type, batch.schema.metadata or {}
+                if not hasattr(kind, "ordered") or not (kind.ordered or b"pandas" in written_by):
+                    break
+                order |= dict.fromkeys(batch[key].dictionary.to_pylist())
+        return list(order)
+
     def loaders(
         self, positions: Mapping[str, int], labels: Collection[str], whole: bool
     ) -> Iterator[Loader]:
         keys = {name: self._keys[i] for name, i in positions.items()}
         scan = self._scan().select(pl.nth(sorted(set(positions.values())) or [0]))
+        for key, dtype in scan.collect_schema().items():
+            if dtype == pl.Categorical and (order := self._declared_order(key)):
+                scan = scan.with_columns(
+                    pl.selectors.by_name(key).cast(pl.String).cast(pl.Enum(order))
+                )
         chunks = min(16, max(1, SLICE_VALUES // (CHUNK_ROWS * max(len(keys), 1))))
         rows = max(self._rows, 1)
         step, length = (rows, rows) if whole else (2 * CHUNK_ROWS, 2 * CHUNK_ROWS * -(-chunks // 2))
@@ -52,11 +73,22 @@ class Arrow(Parquet):
     def _scan(self) -> pl.LazyFrame:
         return pl.scan_ipc(self.origin.source, glob=False, hive_partitioning=False)
 
+    def _batches(self, stream: IO[bytes], key: str) -> Iterator[Any]:
+        import pyarrow as pa
+
+        file = pa.ipc.open_file(stream)
+        yield from map(file.get_batch, range(file.num_record_batches))
+
 
 class ArrowStream(Parquet):
     def _scan(self) -> pl.LazyFrame:
         with self.origin.open() as stream:
             return pl.read_ipc_stream(stream).lazy()
+
+    def _batches(self, stream: IO[bytes], key: str) -> Iterator[Any]:
+        import pyarrow as pa
+
+        yield from pa.ipc.open_stream(stream)
 
 
 class Stata(Reader):

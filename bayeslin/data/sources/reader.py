@@ -67,7 +67,9 @@ class Origin:
         self.require_unchanged()
 
     def place(self, unit: str, numbers: Sequence[int]) -> Callable[[int], str]:
-        return partial(_place, unit, numbers, self.name)
+        """Rows are named in reports, which should not show the user's own folders."""
+        *folders, name = self.name.replace(os.sep, "/").split("/")
+        return partial(_place, unit, numbers, "/".join([*(f for f in folders if "=" in f), name]))
 
 
 def _place(unit: str, numbers: Sequence[int], name: str, row: int) -> str:

@@ -1,0 +1,23 @@
+site_name: bayeslin
+theme:
+  name: mkdocs
+  highlightjs: false
+markdown_extensions: [tables]
+nav:
+  - Tutorial: index.md
+  - Guides:
+      - Choosing priors: priors.md
+      - Reading a comparison: comparison.md
+      - Uncertainty and checks: uncertainty.md
+      - Choosing a model: choosing.md
+      - Tables, plots and reports: reports.md
+      - Large data: large-data.md
+      - Coming from other tools: coming-from.md
+  - Reference:
+      - Data and files: files.md
+      - Formulas and limits: formulas.md
+      - Saved models: saved-models.md
+      - API and command line: api.md
+      - The mathematics: mathematics.md
+      - Accuracy and speed: performance.md
+      - Architecture: architecture.md
