@@ -5,8 +5,6 @@ along them, and its F comes from whichever covariance the fit has.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
-from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +14,6 @@ from bayeslin.arrays import Array
 from bayeslin.data.design import Design
 from bayeslin.data.formula.parser import term_label
 from bayeslin.data.layout import Piece, Product
-from bayeslin.data.rows import Block
 from bayeslin.errors import BayeslinError, require_choice
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.moments.basis import Basis, factorise_surely
@@ -38,16 +35,16 @@ def anova(fitted: Fitted[LeastSquares], kind: int) -> dict[str, Line]:
         lines = dict(_type_three(fitted))
     elif kind == 1:
         lines = {
-            term: _line(inference, directions, fitted.basis.effects @ directions)
+            term: line_of(inference, directions, fitted.basis.effects @ directions)
             for term, directions in zip(terms, _added(fitted, list(terms.values())), strict=True)
         }
     else:
-        lines = {term: _type_two(fitted, term) for term in terms}
+        lines = {term: _type_two(fitted, term, above) for term, above in _above(fitted.design)}
     lines = {"`Residual`" if term == "Residual" else term: line for term, line in lines.items()}
     return lines | {"Residual": Line(fitted.basis.df_resid, fitted.basis.rss, np.nan, np.nan)}
 
 
-def _line(inference: LeastSquares, directions: Array, departures: Array) -> Line:
+def line_of(inference: LeastSquares, directions: Array, departures: Array) -> Line:
     test = inference.wald(directions, departures)
     squares = float(departures @ departures)
     return Line(test.df, squares * (squares > inference.basis.rounding**2), test.f, test.p)
@@ -59,36 +56,42 @@ def _added(fitted: Fitted[Any], groups: Sequence[Sequence[int]]) -> list[Array]:
     if moments is None:
         raise BayeslinError("With more columns than rows, no term can be told from the others.")
     order = [int(column) for group in groups for column in group]
-    other = factorise_surely(moments.select(order), basis.centred)
+    # Moments in doubles cannot show that the levels in `0 + g` sum to the constant, so say so.
+    levels = fitted.design.constant_columns
+    start = order.index(levels[0]) + 1 if levels else 0
+    other = factorise_surely(
+        moments.select(order), basis.centred, range(start, start + len(levels))
+    )
     directions = basis.root[:, [0, *order]] @ other.whitener
     kept = other.solved + other.first
     ends = np.cumsum([1, *map(len, groups)])
     return np.split(directions, np.searchsorted(kept, ends), axis=1)[1:-1]
 
 
-def _type_two(fitted: Fitted[LeastSquares], term: str) -> Line:
-    design, inference = fitted.design, fitted.inference
+def _above(design: Design) -> Iterator[tuple[str, list[str]]]:
+    """Each term, with the terms that contain it."""
     factors = {term_label(t): {factor.label for factor in t} for t in design.formula.terms}
-    above = [t for t in design.terms if not design.array_names and factors[t] > factors[term]]
-    others = [j for t, at in design.terms.items() if t != term and t not in above for j in at]
-    if (
-        not above
-        and not len(fitted.basis.aliased)
-        and not (fitted.basis.first and fitted.basis.centred)
-    ):
-        own = np.linalg.qr(fitted.basis.whitener[design.terms[term]].T).Q
-        return _line(inference, own, fitted.basis.effects @ own)
-    _, own, higher = _added(
-        fitted, [others, design.terms[term], [j for t in above for j in design.terms[t]]]
-    )
-    line = _line(inference, own, fitted.basis.effects @ own)
+    for term in design.terms:
+        nesting = () if design.array_names else design.terms
+        yield term, [other for other in nesting if factors[other] > factors[term]]
+
+
+def _type_two(fitted: Fitted[LeastSquares], term: str, above: list[str]) -> Line:
+    basis, terms, inference = fitted.basis, fitted.design.terms, fitted.inference
+    implicit_constant = basis.first and basis.centred
+    if not (above or len(basis.aliased) or implicit_constant):  # then just test its coefficients
+        own = np.linalg.qr(basis.whitener[terms[term]].T).Q
+        return line_of(inference, own, basis.effects @ own)
+    others = [j for t, at in terms.items() if t != term and t not in above for j in at]
+    _, own, higher = _added(fitted, [others, terms[term], [j for t in above for j in terms[t]]])
+    line = line_of(inference, own, fitted.basis.effects @ own)
     if inference.sandwich is None or not higher.size or not own.size:
         return line
     # Under a robust covariance, test what is uncorrelated with the terms above.
     meat = inference.meat
     own = own - higher @ np.linalg.lstsq(higher.T @ meat @ higher, higher.T @ meat @ own)[0]
     own = np.linalg.qr(own).Q
-    return _line(inference, own, fitted.basis.effects @ own)._replace(sum_sq=line.sum_sq)
+    return line_of(inference, own, fitted.basis.effects @ own)._replace(sum_sq=line.sum_sq)
 
 
 def _type_three(fitted: Fitted[LeastSquares]) -> Iterator[tuple[str, Line]]:
@@ -109,7 +112,10 @@ def _type_three(fitted: Fitted[LeastSquares]) -> Iterator[tuple[str, Line]]:
                 "empty cell. Use kind=2."
             )
         directions, triangle = np.linalg.qr(targets.loadings)
-        yield term, _line(fitted.inference, directions, np.linalg.solve(triangle.T, targets.value))
+        yield (
+            term,
+            line_of(fitted.inference, directions, np.linalg.solve(triangle.T, targets.value)),
+        )
 
 
 def _marginal(design: Design, tested: Product, products: Sequence[Product]) -> Array:
@@ -138,66 +144,13 @@ def _marginal(design: Design, tested: Product, products: Sequence[Product]) -> A
         for axis in absent.values():
             operands += [compare(tested.pieces[axis]).sum(axis=1), [axis]]
         block = np.einsum(*operands, [*axes.values(), *reversed(columns)])
-        functions[:, product.start : product.start + product.width] = block.reshape(
-            tested.width, -1
-        )
+        functions[:, product.start :][:, : product.width] = block.reshape(tested.width, -1)
     return functions
-
-
-def nested(small: Fitted[LeastSquares], large: Fitted[LeastSquares]) -> Line:
-    """The test of what the larger model adds, under its covariance. The rows must be the same."""
-    inner, outer = small.basis, large.basis
-    reader = small.rows("Comparing nested models").reader
-    rows = large.rows("Comparing nested models")
-    if inner.rank >= outer.rank:
-        raise BayeslinError("Neither model adds anything to the other. For those, use rank_models.")
-    if not set(reader.design.formula.columns) <= set(rows.design.formula.columns):
-        raise _not_nested()
-    if reader.design.array_names:
-        overlap = _overlap_by_rows(small, large)
-    else:
-
-        def work(block: Block) -> Array:
-            narrow, mass = reader.build(block.rows, inner.shift).xy, block.precision * block.repeats
-            parts = (
-                block.xy[at].against(narrow[at].to_array() * mass[at]) for at in narrow.portions()
-            )
-            return reduce(add, parts)
-
-        overlap = rows.reduce(work, add, outer.shift)
-    return _beyond(inner, large.inference, overlap)
-
-
-def _overlap_by_rows(small: Fitted[Any], large: Fitted[Any]) -> Array:
-    narrow = small.rows("").collect(
-        lambda b: b.xy.values * b.precision * b.repeats, small.basis.shift
-    )
-    return narrow @ large.rows("").collect(lambda b: b.xy.values, large.basis.shift).T
-
-
-def _beyond(inner: Basis, inference: LeastSquares, overlap: Array) -> Line:
-    """`overlap` is [Z, y]ᵀW[Z, y], the smaller model's on the left."""
-    outer = inference.basis
-    within = outer.whitener.T @ overlap[:-1, :-1].T @ inner.whitener
-    residuals = inner.residual_map @ overlap[:, :-1] @ outer.whitener
-    gained = inner.rss - outer.rss
-    if (
-        np.abs(np.vecdot(within.T, within.T) - 1).max() > 1e-6
-        or abs(residuals @ residuals - gained) > 1e-6 * inner.rss + outer.rounding**2
-    ):
-        raise _not_nested()
-    directions = np.linalg.qr(within, mode="complete").Q[:, inner.rank :]
-    return _line(inference, directions, residuals @ directions)
-
-
-def _not_nested() -> BayeslinError:
-    return BayeslinError(
-        "The smaller model is not a special case of the larger, so there is no F test. Compare "
-        "them with rank_models."
-    )
 
 
 def variance_inflation(basis: Basis) -> Array:
     """For each column of Z, 1/(1 − R²) of it on the others. NaN if constant or aliased."""
     inflation = np.vecdot(basis.whitener, basis.whitener) * basis.column_lengths**2
+    if basis.constant is not None:  # the levels in `0 + g` determine each other
+        inflation[basis.first :][basis.constant != 0] = 0
     return np.where(inflation > 0, inflation, np.nan)

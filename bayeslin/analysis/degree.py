@@ -7,11 +7,12 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.data.binding import Selection
-from bayeslin.data.formula.evaluation import as_numbers, evaluate, require_numbers
+from bayeslin.data.formula.evaluation import State, as_numbers, evaluate, require_numbers
 from bayeslin.data.formula.expressions import Expression, column, spell, variables
 from bayeslin.data.formula.parser import Formula, parse_formula
 from bayeslin.data.formula.summaries import Measure
 from bayeslin.data.formula.transforms import OrthogonalPolynomials, Poly, Powers
+from bayeslin.data.layout import Product
 from bayeslin.data.rows import Block, Reader, Rows
 from bayeslin.errors import BayeslinError, counted, unknown
 from bayeslin.least_squares.folds import TEST, Folds
@@ -27,7 +28,7 @@ class Family:
     variable: Expression
     measure: Measure
     raw: bool  # orthogonal polynomials would bring in a constant that the model lacks
-    known: dict[str, object]
+    known: State
 
     def label(self, degree: int) -> str:
         return f"poly({spell(self.variable)}, {degree}{', raw=True' * self.raw})"
@@ -35,7 +36,7 @@ class Family:
     def rows(self, degree: int) -> Rows:
         frozen = Poly(degree, self.raw).freeze(self.measure)
         formula = _with_term(self.selection.formula, self.variable, self.label(degree))
-        return self.selection.rows(formula, self.known | {self.label(degree): frozen})  # type: ignore[arg-type]
+        return self.selection.rows(formula, {**self.known, self.label(degree): frozen})
 
 
 @dataclass(frozen=True)
@@ -48,18 +49,35 @@ class Choice:
     notes: tuple[str, ...]
 
     def in_original_units(self, coef: Array) -> Array:
-        """The coefficients of 1, x, x², …, where that of 1 includes the intercept."""
+        """The coefficients of 1, x, x², …, with the intercept, and at the reference levels."""
         design, label = self.solution.design, self.family.label(self.degree)
-        frozen, own = (
-            design.state[label],
-            np.nan_to_num(coef[np.array(design.terms[label]) - design.first]),
-        )
-        intercept = coef[0] if design.formula.intercept else 0.0
+        by_column = np.pad(np.nan_to_num(coef), (design.first, 0))
+        frozen, own = design.state[label], by_column[design.terms[label]]
+        powers = np.zeros(self.degree + 1)
         if isinstance(frozen, Powers):
-            return np.append(intercept, own)
-        assert isinstance(frozen, OrthogonalPolynomials)
-        polynomial = intercept + frozen(np.polynomial.Polynomial([0, 1])) @ own
-        return np.pad(polynomial.coef, (0, self.degree + 1 - len(polynomial.coef)))
+            powers[1:] = own
+        else:
+            assert isinstance(frozen, OrthogonalPolynomials)
+            for polynomial, weight in zip(
+                frozen(np.polynomial.Polynomial([0, 1])), own, strict=True
+            ):
+                powers[: len(polynomial)] += weight * polynomial.coef
+        powers[0] += by_column[0]
+        for product in design.products:  # x:g has a slope at every level, the reference included
+            if [p.factor.label for p in product.pieces if not p.coding] == [
+                self.family.variable.label
+            ]:
+                powers[1] += _at_reference(product) @ by_column[product.start :][: product.width]
+        return powers
+
+
+def _at_reference(product: Product) -> Array:
+    """The product's columns where its factors are at their reference levels and its number is 1."""
+    row: Array = np.ones(1)
+    for piece in product.pieces:
+        if coding := piece.coding:
+            row = np.kron(coding.matrix(piece.reduced)[:, coding.reference], row)
+    return row
 
 
 def _with_term(formula: Formula, variable: Expression, term: str) -> Formula:
@@ -80,15 +98,21 @@ def _variable(formula: Formula, name: str) -> Expression:
     return options[name]
 
 
+def _lowest_good_degree(scores: Scores, rule: str) -> int:
+    """Under "1se", any error within one standard error of the least is good enough."""
+    best = np.nanargmin(scores.mse)
+    allowed = scores.mse[best] + (np.nan_to_num(scores.se[best]) if rule == "1se" else 0)
+    perfect = (scores.training_mse == 0) & np.isfinite(scores.mse)  # these differ only by rounding
+    return int(np.argmax((scores.mse <= allowed) | perfect)) + 1
+
+
 def choose_degree(
     selection: Selection, every: Rows, folds: Folds, name: str, most: int, rule: str
 ) -> Choice:
-    """The rule "1se" takes the lowest degree whose error is within one se of the least."""
     variable, design = _variable(selection.formula, name), every.design
     require_numbers(variable, design.kinds, "a polynomial")
-    training = replace(
-        selection, source=every.source, screen=folds.keeping(selection.screen, False)
-    )
+    screen = folds.keeping(selection.screen, test=False)
+    training = replace(selection, source=every.source, screen=screen)
     # Levels come from every row, so that the test set has no unknown one. Knots do not.
     base = training.rows(known=design.codings)
     state = base.design.state
@@ -103,22 +127,18 @@ def choose_degree(
     if top < most:
         notes.append(f"{name} takes {top + 1} distinct values, so the degrees stop at {top}.")
     raw = not (design.formula.intercept or design.constant_columns)
-    family = Family(training, variable, measure, raw, dict(state))
+    family = Family(training, variable, measure, raw, state)
     rows = family.rows(top)
     powers, columns = rows.design.terms[family.label(top)], np.arange(1, rows.design.width)
-    scores = cross_validate(
-        rows, folds, [np.setdiff1d(columns, powers[d:]) for d in range(1, top + 1)]
-    )
-    best = int(np.nanargmin(scores.mse))
-    # Among perfect fits, errors differ only by rounding.
-    allowed = scores.mse[best] + np.nan_to_num(scores.se[best]) * (rule == "1se")
-    good = (scores.mse <= allowed) | (scores.training_mse == 0) & np.isfinite(scores.mse)
-    degree = int(good.argmax()) + 1
+    column_sets = [np.setdiff1d(columns, powers[degree:]) for degree in range(1, top + 1)]
+    scores = cross_validate(rows, folds, column_sets)
+    degree = _lowest_good_degree(scores, rule)
     if np.isnan(scores.mse).any():
         notes.append("Degrees with NaN errors have more coefficients than the training rows allow.")
     solution, test_mse, skipped = solve(family.rows(degree)), np.nan, scores.skipped
     if TEST in folds.labels:
-        test = Rows(every.source, Reader(solution.design, folds.keeping(selection.screen, True)))
+        screen = folds.keeping(selection.screen, test=True)
+        test = Rows(every.source, Reader(solution.design, screen))
         test_mse, unscored = held_out_error(solution.basis, test)
         skipped += unscored
     return Choice(family, scores, degree, solution, test_mse, (*notes, *skipped_note(skipped)))
@@ -126,4 +146,4 @@ def choose_degree(
 
 def skipped_note(skipped: int) -> list[str]:
     note = f"The scores leave out {counted(skipped, 'row')} that no other rows can predict"
-    return [f"{note}, such as the only row of a level."] * bool(skipped)
+    return [f"{note}, such as the only row of a level."] if skipped else []

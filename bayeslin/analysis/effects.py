@@ -24,7 +24,7 @@ from bayeslin.data.sources.opening import open_table
 from bayeslin.errors import BayeslinError, unknown
 from bayeslin.moments.targets import Estimates, Targets
 
-STEP = 2.0**-300
+STEP = 2.0**-300  # f′(x) = Im f(x + ih)/h has no difference to cancel, so h can be tiny
 MOST_GROUPS = 1_000
 
 type Summed = Callable[[Mapping[str, Column], Block, Array], Array]
@@ -95,10 +95,11 @@ def fix_columns(
     design: Design, columns: Mapping[str, Column], size: int, settings: Mapping[str, Level]
 ) -> Mapping[str, Column]:
     for name, value in settings.items():
-        labelled = design.kinds.get(name) == "label"
-        constant = (
-            Labels(np.zeros(size, np.int32), (value,)) if labelled else np.full(size, value, float)
-        )
+        constant: Column
+        if design.kinds.get(name) == "label":
+            constant = Labels(np.zeros(size, np.int32), (value,))
+        else:
+            constant = np.full(size, value, float)
         columns = set_column(design, columns, name, constant)
     return columns
 
@@ -117,10 +118,8 @@ def _summed_rows(
         columns, len(counts), shift, block.rows.locate, response=False, dtype=dtype
     )
     if dtype is complex:
-        z, offset = (
-            z.holding(np.where(np.isnan(z.values), np.nan, z.values.imag)),
-            None if offset is None else offset.imag,
-        )
+        z = z.holding(np.where(np.isnan(z.values), np.nan, z.values.imag))
+        offset = None if offset is None else offset.imag
     total = z.against(counts)
     total[-1] = np.sum(counts * (0 if offset is None else offset))
     return total
@@ -134,6 +133,12 @@ def slope(
     name = _predictor(design, name)
     if design.kinds.get(name) in ("label", "boolean") or levels_of(design, name):
         raise BayeslinError(f"{name} is a factor, so it has no slope. Use contrast({name!r}, ...).")
+    smooth = [f for label, f in design.formula.factors.items() if label not in design.codings]
+    if not design.array_names and name not in variables(*smooth, *design.formula.offsets):
+        raise BayeslinError(
+            f"The prediction changes with {name} only in steps, so it has no slope. Use "
+            f"contrast({name!r}, value, vs=other)."
+        )
 
     def summed(columns: Mapping[str, Column], block: Block, counts: Array) -> Array:
         x = get_column(design, columns, name).astype(float)
@@ -216,11 +221,8 @@ def _average(
 
     sums = rows.reduce(work, merge, None)
     declared = levels_of(design, by) if by else None
-    groups = (
-        [g for g in declared if g in sums]
-        if declared
-        else sorted(sums, key=lambda g: (isinstance(g, str), g))
-    )
+    ordered = declared or sorted(sums, key=lambda group: (isinstance(group, str), group))
+    groups = [group for group in ordered if group in sums]
     if not groups or not grid:
         raise BayeslinError(f"{what} has no rows to average over. Check by= and at=.")
     totals = np.vstack([sums[group] for group in groups])

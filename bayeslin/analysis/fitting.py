@@ -16,6 +16,7 @@ from bayeslin.errors import BayeslinError, listed, require_choice, require_whole
 from bayeslin.least_squares.clusters import CLUSTER_ROLES, clustered
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.least_squares.sandwich import heteroskedastic, newey_west
+from bayeslin.moments.pivoting import pivoted
 from bayeslin.moments.solving import Solution, solve
 
 ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC", "CR1", "CR2")
@@ -85,7 +86,7 @@ def solve_selection(selection: Selection, singular: str) -> Solution:
             f"The design is singular: {listed(names[j] for j in aliased)} is aliased with "
             f'{parents}. Leave it out, or use singular="drop", singular="pinv" or bl.ridge.'
         )
-    return solution
+    return pivoted(solution) if singular == "pinv" else solution
 
 
 def least_squares(solution: Solution, errors: Errors, singular: str) -> Fitted[LeastSquares]:

@@ -18,9 +18,10 @@ from bayeslin.least_squares.inference import FTest, LeastSquares
 from bayeslin.moments.targets import Targets
 
 _NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?!\w)")
-_SIGN = re.compile(r"[<>=]=?|[-+*/()&|]|(?:and|or)\b")
+_SIGN = re.compile(r"[<>=]=?|[-+*/()&|,]|(?:and|or)\b")
 _WORD = re.compile(r"`[^`]*`|[\w.]+(?:\((?:[^()]|\([^()]*\))*\))?(?:\[[^\]]*\])?")
 _NAME = re.compile(rf"(?:{_WORD.pattern})(?::(?:{_WORD.pattern}))*")
+_GOES_ON = re.compile(r"[\w\[(:.]")
 _PYTHON = {"=": "==", "&": "and", "|": "or"}
 
 
@@ -31,9 +32,7 @@ def _parse(text: str, names: Sequence[str]) -> ast.expr:
     present = sorted((name for name in names if name and name in text), key=len, reverse=True)
     words, rest = [], text.strip()
     while rest:
-        whole = (
-            n for n in present if rest.startswith(n) and not re.match(r"[\w\[(:.]", rest[len(n) :])
-        )
+        whole = (n for n in present if rest.startswith(n) and not _GOES_ON.match(rest, len(n)))
         if (name := next(whole, None)) is not None and not _NUMBER.fullmatch(name):
             words.append(f"_{names.index(name)}")
         elif found := _NUMBER.match(rest) or _SIGN.match(rest):
@@ -41,14 +40,20 @@ def _parse(text: str, names: Sequence[str]) -> ast.expr:
             words.append(_PYTHON.get(name, name))
         else:
             name = found.group() if (found := _NAME.match(rest)) else rest
-            if (known := Design.spelling(name, names)) is None:
-                raise unknown("coefficient", name, names)
-            words.append(f"_{names.index(known)}")
+            words.append(f"_{names.index(_meant(name, names))}")
         rest = rest[len(name) :].lstrip()
     try:
         return ast.parse(" ".join(words), mode="eval").body
     except (SyntaxError, RecursionError, MemoryError):
         raise _not_linear(text) from None
+
+
+def _meant(typed: str, names: Sequence[str]) -> str:
+    """The coefficient, however it is spaced, and whichever way round an interaction is written."""
+    reordered = (name for name in names if sorted(name.split(":")) == sorted(typed.split(":")))
+    if (name := Design.spelling(typed, names) or next(reordered, None)) is None:
+        raise unknown("coefficient", typed, names)
+    return name
 
 
 def _not_linear(text: str) -> BayeslinError:
@@ -60,14 +65,18 @@ def _form(node: ast.expr, size: int, text: str) -> Array:
     match node:
         case ast.Name(id=placeholder):
             return np.eye(1, size + 1, int(placeholder[1:])).ravel()
-        case ast.Constant(value=int(value) | float(value)):
+        case ast.Constant(value=int(value) | float(value)) if value < 1e300:
             return np.append(np.zeros(size), float(value))
         case ast.UnaryOp(op=sign, operand=operand):
             return _form(operand, size, text) * (-1 if isinstance(sign, ast.USub) else 1)
+        case ast.BinOp(op=ast.Add() | ast.Sub()):
+            total = np.zeros(size + 1)  # a loop, as a long sum would be too deep to recurse on
+            while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+                total += _form(node.right, size, text) * (1 if isinstance(node.op, ast.Add) else -1)
+                node = node.left
+            return total + _form(node, size, text)
         case ast.BinOp(left=left, op=sign, right=right):
             a, b = _form(left, size, text), _form(right, size, text)
-            if isinstance(sign, ast.Add | ast.Sub):
-                return a + b if isinstance(sign, ast.Add) else a - b
             if isinstance(sign, ast.Mult) and not (a[:-1].any() and b[:-1].any()):
                 return np.asarray(b * a[-1] if b[:-1].any() else a * b[-1])
             if isinstance(sign, ast.Div) and not b[:-1].any() and b[-1]:
@@ -80,16 +89,25 @@ def combination(text: str, names: Sequence[str]) -> Array:
 
 
 def equations(text: str, names: Sequence[str]) -> list[Array]:
-    """Forms that the hypothesis sets to zero. "a" alone means "a = 0"."""
-    node = _parse(text, names)
-    if not isinstance(node, ast.Compare):
+    """Forms that the hypothesis sets to zero. "a" alone means "a = 0", and commas join several."""
+
+    def read(node: ast.expr) -> list[Array]:
+        match node:
+            case ast.Tuple(elts=parts) | ast.BoolOp(op=ast.And(), values=parts):
+                return [form for part in parts for form in read(part)]
+            case ast.Compare(ops=signs) if all(isinstance(sign, ast.Eq) for sign in signs):
+                return _differences(node, len(names), text)
+            case ast.Compare():
+                raise BayeslinError(f"{text!r} is not an equation, such as 'a = b'.")
         return [_form(node, len(names), text)]
-    if not all(isinstance(sign, ast.Eq) for sign in node.ops):
-        raise BayeslinError(f"{text!r} is not an equation, such as 'a = b'.")
-    return [
-        a - b
-        for a, b in pairwise(_form(s, len(names), text) for s in (node.left, *node.comparators))
-    ]
+
+    return read(_parse(text, names))
+
+
+def _differences(chain: ast.Compare, size: int, text: str) -> list[Array]:
+    """Each side less the next."""
+    sides = (_form(side, size, text) for side in (chain.left, *chain.comparators))
+    return [left - right for left, right in pairwise(sides)]
 
 
 def inequalities(text: str, names: Sequence[str]) -> list[list[Array]]:
@@ -102,9 +120,8 @@ def inequalities(text: str, names: Sequence[str]) -> list[list[Array]]:
             case ast.BoolOp(values=parts) if all(len(read(part)) == 1 for part in parts):
                 return [[form for part in parts for form in read(part)[0]]]
             case ast.Compare(ops=signs) if not any(isinstance(sign, ast.Eq) for sign in signs):
-                sides = pairwise(_form(s, len(names), text) for s in (node.left, *node.comparators))
-                less = (isinstance(sign, ast.Lt | ast.LtE) for sign in signs)
-                return [[a - b if up else b - a for (a, b), up in zip(sides, less, strict=True)]]
+                pairs = zip(_differences(node, len(names), text), signs, strict=True)
+                return [[d if isinstance(sign, ast.Lt | ast.LtE) else -d for d, sign in pairs]]
         raise BayeslinError(
             f"{text!r} is not an inequality, such as 'a > 0', '-1 < a < 1' or 'a > 0 and b > a'."
         )
@@ -125,6 +142,8 @@ def targets_of(fitted: Fitted[Any], forms: Array) -> Targets:
 def probability(fitted: Fitted[Exact | Sampled], event: str) -> float:
     posterior, alternatives = fitted.inference, inequalities(event, fitted.design.names)
     forms = np.array([form for alternative in alternatives for form in alternative])
+    if not forms[:, :-1].any(axis=1).all():
+        raise BayeslinError(f"Each inequality in {event!r} must name a coefficient, as in 'a > 0'.")
     targets = targets_of(fitted, forms)
     if np.isnan(fitted.estimate(targets, 0.5).lower).any():
         raise BayeslinError(f"{event!r} depends on an aliased coefficient that was left out.")

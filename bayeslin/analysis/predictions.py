@@ -45,7 +45,9 @@ class Predicted(NamedTuple):
 def predict_all(fitted: Fitted[Any], block: Block, level: float) -> Predicted:
     size, kept = block.rows.chunk.size, block.rows.kept
     values, outside = predict_block(fitted, block, level)
-    inestimable = int(np.count_nonzero(np.isnan(values[0]) & np.isnan(values[1])))
+    unbounded = block.x[np.isnan(values[1])] if len(fitted.basis.aliased) else block.x[:0]
+    targets = (Targets.of_rows(fitted.basis, unbounded[at]) for at in unbounded.portions())
+    inestimable = sum(int(np.count_nonzero(~part.estimable)) for part in targets)
     if kept is None:
         return Predicted(values, outside, inestimable)
     every, flags = np.full((5, size), np.nan), np.zeros(size, dtype=bool)
@@ -79,11 +81,16 @@ def prediction_notes(fitted: Fitted[Any], rows: Rows, inestimable: int) -> list[
         mean = number(fitted.basis.mean_weight)
         found.append(f"No weights were given, so each new observation has the mean weight, {mean}.")
     if inestimable:
-        found.append(
-            f"The mean is not estimable for {counted(inestimable, 'row')}, so it is NaN: "
-            "such rows break a relation among columns that held in all the rows of the fit."
-        )
-        warn(found[-1])
+        subject = f"The mean is not estimable for {counted(inestimable, 'row')}"
+        cause = "such rows break a relation among columns that held in all the rows of the fit"
+        if len(fitted.dropped):
+            found.append(f"{subject}, so it is NaN: {cause}.")
+            warn(found[-1])
+        else:
+            found.append(f"{subject}, so it is that of least norm, with no interval: {cause}.")
+    sandwich = getattr(fitted.inference, "sandwich", None)
+    if sandwich and np.isnan(fitted.inference.se[Targets(fitted.basis).estimable]).any():
+        found.append(f"Intervals are NaN where they need an undefined {sandwich.kind} error.")
     return found
 
 

@@ -1,7 +1,7 @@
 """Choosing among models, and setting them side by side."""
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import combinations_with_replacement, pairwise
+from itertools import combinations_with_replacement
 from math import comb
 from typing import Any
 
@@ -11,6 +11,7 @@ from bayeslin.analysis import anova as variance
 from bayeslin.analysis import ranking
 from bayeslin.analysis.degree import choose_degree, skipped_note
 from bayeslin.analysis.fitted import Fitted
+from bayeslin.analysis.nested import nested
 from bayeslin.analysis.notes import dropped_note
 from bayeslin.data import limits
 from bayeslin.data.binding import Selection, with_selection
@@ -174,9 +175,8 @@ def anova(*fits: Fit, kind: int = 2) -> DataFrame:
         lines = variance.anova(fits[0]._fitted, kind)
     else:
         ordered = sorted(fits, key=lambda fit: -fit.df_resid)
-        ranking.require_same_rows({f"model {i + 1}": fit._fitted for i, fit in enumerate(fits)})
         names = [fit.formula for fit in ordered[1:]]
-        steps = (variance.nested(a._fitted, b._fitted) for a, b in pairwise(ordered))
+        steps = nested([fit._fitted for fit in ordered])
         lines = dict(zip(names, steps, strict=True))
     return labelled.records({name: line._asdict() for name, line in lines.items()})
 

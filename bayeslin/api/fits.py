@@ -207,5 +207,5 @@ def ridge(
         return RidgeFit(Fitted(solution, Ridge(spectrum, float(penalty), standardize)))
 
     return _solved(
-        fit, formula, data, intercept, {"weights": weights, "counts": counts}, missing, "drop"
+        fit, formula, data, intercept, {"weights": weights, "counts": counts}, missing, "pinv"
     )

@@ -74,7 +74,8 @@ def clustered(basis: Basis, rows: Rows, kind: str | None) -> Sandwich:
             f"CR2 needs {basis.rank:,}² numbers for each of {counts[0]:,} clusters, and the limit "
             f'is {CR2_CELLS:,} in all. Use se="CR1".'
         )
-    if kind == "CR2" or (not kind and len(ways) == 1 and counts[0] < FEW_CLUSTERS and affordable):
+    few = len(ways) == 1 and counts[0] < FEW_CLUSTERS
+    if kind == "CR2" or (kind is None and few and affordable):
         return _bias_reduced(coordinates, rows, ways[0])
     meat = sum(
         sign * count / (count - 1) * coordinates.finish(way.sums.T @ way.sums)
@@ -154,6 +155,7 @@ def hotelling_df(spectra: tuple[Array, Array], loadings: Array) -> float:
 
     variance = pairs(own - shared) - pairs(shared)
     clusters, rank, count = u.shape
+    # The same sum over pairs of clusters, arranged along the shorter of the two axes.
     if clusters <= rank:
         for one in u:
             across = one.T @ u

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Real
 from operator import add
 from typing import Any
 
@@ -12,7 +13,7 @@ from bayeslin.data.formula.summaries import Tally
 from bayeslin.data.groups import group_keys, uniform
 from bayeslin.data.rows import Block, Rows
 from bayeslin.data.screening import Screen, Screened
-from bayeslin.errors import BayeslinError, require_whole
+from bayeslin.errors import BayeslinError, counted, require_whole
 
 TEST = -1
 LISTED_ROWS = 1 << 20  # with more, a hash of the position balances the folds well enough
@@ -56,20 +57,14 @@ def _keys(rows: Screened) -> Array:
 def plan_folds(rows: Rows, folds: Any, test: float, seed: int, in_order: bool) -> Folds:
     """`folds` is a number, "loo", or None for one fold to each group."""
     grouped = "groups" in rows.reader.screen.roles
-    if not 0 <= test < 1:
+    if not (isinstance(test, Real) and 0 <= float(test) < 1):
         raise BayeslinError(f"test={test!r} must be a share of the rows, from 0 to under 1.")
     if in_order and (grouped or folds == "loo"):
         raise BayeslinError("Folds in time order take a number of folds, and no groups.")
     count = None if folds in ("loo", None) else require_whole("folds", folds, 2, MOST_FOLDS)
     if in_order:
         assert count is not None
-        tally = rows.reduce(lambda b: Tally.of(_keys(b.rows) * 1.0, b.repeats), add, None)
-        edges = np.append(tally.quantiles(np.linspace(0, 1 - test, count + 2)[1:]), np.inf)
-        if len(np.unique(np.searchsorted(tally.values, edges[:-1], side="right"))) <= count:
-            raise BayeslinError(f"There are too few distinct times for {count} folds. Use fewer.")
-        return Folds(
-            count + 1, True, edges, np.append(np.arange(count + 1), TEST if test else count)
-        )
+        return _in_time_order(rows, count, test)
 
     def keys_of(block: Block) -> Array:
         return np.unique(_keys(block.rows)) if grouped else block.rows.positions
@@ -78,19 +73,39 @@ def plan_folds(rows: Rows, folds: Any, test: float, seed: int, in_order: bool) -
         return np.union1d(left, right) if grouped else np.append(left, right)[: LISTED_ROWS + 1]
 
     keys = rows.reduce(keys_of, merge, None)
+    dealt = count or 1  # under leave-one-out, every row outside the test set is in fold 0
     if len(keys) > LISTED_ROWS and not grouped:
-        edges = np.append(np.linspace(0, 1 - test, (count or 1) + 1)[1:], 1)
-        return Folds(
-            count, False, edges, np.append(np.arange(count or 1), TEST if test else 0), seed
-        )
+        edges = np.append(np.linspace(0, 1 - test, dealt + 1)[1:], 1)
+        return Folds(count, False, edges, np.append(np.arange(dealt), TEST if test else 0), seed)
     held = max(round(test * len(keys)), 1) if test else 0
     left = len(keys) - held
-    if grouped and count is None:
-        count = require_whole("The number of groups", left, 2, MOST_FOLDS)
     if left < (count or 2):
         raise BayeslinError(
-            f"There are {left} {'groups' if grouped else 'rows'} to share among {count or 'the'} "
-            'folds. Use fewer folds, folds="loo", or test=0.'
+            f"With {counted(left, 'group' if grouped else 'row')} to share, there cannot be "
+            f"{count or 'two'} folds. Use fewer folds{', a smaller test set' * bool(test)} or "
+            f"{'finer groups' if grouped else 'more rows'}."
         )
-    labels = np.append(np.arange(left) % (count or 1), np.full(held, TEST)).astype(np.int16)
+    if grouped and count is None:
+        if left > MOST_FOLDS:
+            raise BayeslinError(
+                f"{left:,} groups are too many to leave out one by one: the limit is "
+                f"{MOST_FOLDS:,}. Give a number of folds."
+            )
+        count = dealt = left
+    labels = np.append(np.arange(left) % dealt, np.full(held, TEST)).astype(np.int16)
     return Folds(count, False, keys, np.random.default_rng(seed).permutation(labels))
+
+
+def _in_time_order(rows: Rows, count: int, test: float) -> Folds:
+    """count + 1 runs of about equal size, and then the test set. Rows of one time stay together."""
+    times = rows.reduce(lambda block: Tally.of(_keys(block.rows) * 1.0, block.repeats), add, None)
+    edges = times.quantiles(np.linspace(0, 1 - test, count + 2)[1:])
+    if len(np.unique(np.searchsorted(times.values, edges, side="right"))) <= count:
+        raise BayeslinError(f"There are too few distinct times for {count} folds. Use fewer.")
+    if test and edges[-1] >= times.high:
+        raise BayeslinError(
+            f"The latest time holds more than test={test} of the rows, which leaves the test set "
+            "empty. Raise test, or use test=0."
+        )
+    labels = np.append(np.arange(count + 1), TEST if test else count)
+    return Folds(count + 1, True, np.append(edges, np.inf), labels)

@@ -115,14 +115,11 @@ class LeastSquares:
         return np.asarray(self.basis.whitener @ self.meat @ self.basis.whitener.T)
 
     def variance(self, targets: Targets) -> Array:
-        classical, sandwich, z = (
-            self.residual_variance * targets.squared_length,
-            self.sandwich,
-            targets.z,
-        )
+        sandwich, z = self.sandwich, targets.z
+        classical = self.residual_variance * targets.squared_length
         if sandwich is None or not self.basis.rss:
             return classical
-        if z is not None and z.slots is not None:
+        if z is not None and z.slots is not None and self.basis.is_tame:
             variance = z.quadratic(self._shifted_cov)
         else:
             variance = np.einsum("jm,jm->m", targets.loadings, sandwich.meat @ targets.loadings)
@@ -137,7 +134,8 @@ class LeastSquares:
             return self.basis.df_resid
         if self.sandwich.spectra is None:
             return self.sandwich.df
-        return satterthwaite_df(self.sandwich.spectra, targets.loadings)
+        df = satterthwaite_df(self.sandwich.spectra, targets.loadings)
+        return np.where(targets.squared_length > 0, df, self.sandwich.df)
 
     def _centre(self, targets: Targets) -> tuple[Array, Array]:
         """Each target's value and variance, NaN where the data do not determine it."""
@@ -145,13 +143,9 @@ class LeastSquares:
             return self.coef, self.se**2
         if not len(self.basis.aliased):
             return targets.value, self.variance(targets)
-        chosen = (
-            targets.value + self._aliased_values @ targets.excess if self.minimum_norm else np.nan
-        )
-        known = targets.estimable
-        return np.where(known, targets.value, chosen), np.where(
-            known, self.variance(targets), np.nan
-        )
+        known, value = targets.estimable, targets.value
+        chosen = value + self._aliased_values @ targets.excess if self.minimum_norm else np.nan
+        return np.where(known, value, chosen), np.where(known, self.variance(targets), np.nan)
 
     def _multiplier(self, targets: Targets, level: float) -> Any:
         return stdtrit(self.df(targets), (1 + level) / 2) if self.basis.df_resid else np.nan
@@ -183,9 +177,8 @@ class LeastSquares:
             f = departures @ departures / (count * self.residual_variance)
         else:
             values, vectors = np.linalg.eigh(directions.T @ sandwich.meat @ directions)
-            moved = (
-                sandwich.pinned is not None and np.abs(sandwich.pinned.T @ directions).max() > 1e-9
-            )
+            pinned = sandwich.pinned
+            moved = pinned is not None and np.abs(pinned.T @ directions).max() > 1e-9
             if moved or values[0] < DEGENERATE * max(values[-1], self.residual_variance):
                 return undefined
             f = ((departures @ vectors) ** 2 / values).mean()

@@ -1,10 +1,12 @@
 """Ridge regression: minimise RSS + penalty·‖w‖², with the intercept left free."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from operator import add
 
 import numpy as np
+from scipy.linalg.lapack import dgejsv
 from scipy.special import stdtrit
 
 from bayeslin.arrays import Array
@@ -14,6 +16,18 @@ from bayeslin.least_squares.inference import symmetric_estimates, symmetric_pred
 from bayeslin.least_squares.sandwich import FULL_LEVERAGE
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.targets import Estimates, Noise, Prediction, Targets
+
+
+def _svd(matrix: Array) -> tuple[Array, Array, Array]:
+    """U, d and V. Beside a huge column, only Jacobi's method keeps the digits of a small one."""
+    lengths = np.linalg.norm(matrix, axis=0)
+    if lengths.max() <= 1e4 * lengths.min(initial=np.inf, where=lengths > 0):
+        right, singular, left = np.linalg.svd(matrix.T, full_matrices=False)
+        return left.T, singular, right
+    square = np.pad(matrix, [(0, matrix.shape[1] - len(matrix)), (0, 0)])
+    singular, left, right, (numerator, denominator, *_), _, _ = dgejsv(square, joba=0, jobp=0)
+    rank = len(matrix)
+    return left[:rank, :rank], singular[:rank] * numerator / denominator, right[:, :rank]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +57,9 @@ class Spectrum:
         if free:
             sds[basis.aliased[~basis.aliases[1:].any(axis=0)] - 1] = 0  # constant up to rounding
         scale = np.where(sds > 0, sds if standardize else 1.0, np.inf)
-        right, singular, left = np.linalg.svd((root / scale).T, full_matrices=False)
-        return cls(
-            basis,
-            scale,
-            np.vstack([np.zeros((free, len(left))), left.T]),
-            singular,
-            right,
-            left @ effects,
-        )
+        left, singular, right = _svd(root / scale)
+        unpenalised = np.zeros((free, len(singular)))
+        return cls(basis, scale, np.vstack([unpenalised, left]), singular, right, effects @ left)
 
     @cached_property
     def eigenvalues(self) -> Array:
@@ -68,8 +76,10 @@ class Spectrum:
 
     @cached_property
     def means(self) -> Array:
-        """Of the shifted columns, y's last."""
+        """The point that every fit passes through, less the shift, with y's value last."""
         basis = self.basis
+        if basis.first:
+            return -basis.shift[1:]
         return np.asarray(np.append(basis.root[0, 1:], basis.effects[0]) / basis.root[0, 0])
 
     def coefficients(self, penalties: Array) -> Array:
@@ -88,33 +98,41 @@ class Spectrum:
             low = min(low, 0.01 * basis.rss / basis.df_resid / signal)
         return np.geomspace(max(low, 1e-8 * values.min()), 1e4 * values.max(), 80)
 
+    @cached_property
+    def _to_left(self) -> Array:
+        return self.basis.whitener @ self.left
+
+    def held_out(self, block: Block, penalties: Array) -> Iterator[tuple[slice, Array]]:
+        """e/(1 − h) for each penalty, a run of rows at a time.
+
+        Both e and 1 − h are those of least squares, plus what the penalty removes.
+        """
+        basis, removed, ones = self.basis, self.removed(penalties), np.ones(len(penalties))
+        to_residual = np.column_stack([removed * self.effects, ones])
+        to_slack = np.column_stack([removed, ones])
+        of_intercept = (1 - basis.first) / basis.total_weight
+        y, weights = block.y - self.means[-1], block.precision
+        for at in block.x.portions(len(penalties) + basis.rank, 1 << 17):
+            u = block.x[at].times(self._to_left)
+            squares = u * u * weights[at]
+            leverage = squares.sum(axis=0) + of_intercept * weights[at]
+            # Rounding in u cancels below, as long as the residuals are formed from u too.
+            residuals, free = y[at] - self.effects @ u, np.abs(1 - leverage) > 1 - FULL_LEVERAGE
+            errors = to_residual @ np.vstack([u, residuals * free])
+            with np.errstate(invalid="ignore"):  # leverage 1 and no penalty
+                errors /= to_slack @ np.vstack([squares, (1 - leverage) * free])
+            yield at, errors
+
     def loo_error(self, rows: Rows, penalties: Array) -> Array:
-        """The mean of (e/(1 − h))². Both e and 1 − h are least squares', plus what is removed."""
-        basis, removed = self.basis, self.removed(penalties)
-        to_left = basis.whitener @ self.left
-        to_residual = np.column_stack([removed * self.effects, np.ones(len(removed))])
-        to_slack = np.column_stack([removed, np.ones(len(removed))])
-        constant = (1 - basis.first) / basis.total_weight
+        """The mean squared leave-one-out error, for each penalty."""
 
         def work(block: Block) -> Array:
-            total = np.zeros(len(penalties))
-            residuals, weights, mass = (
-                basis.residuals(block.xy),
-                block.precision,
-                block.precision * block.repeats,
-            )
-            for at in block.x.portions(len(penalties) + basis.rank, 1 << 17):
-                u = block.x[at].times(to_left)
-                squares = u * u * weights[at]
-                leverage = squares.sum(axis=0) + constant * weights[at]
-                free = leverage < FULL_LEVERAGE
-                errors = to_residual @ np.vstack([u, residuals[at] * free])
-                errors /= to_slack @ np.vstack([squares, (1 - leverage) * free])
+            total, mass = np.zeros(len(penalties)), block.precision * block.repeats
+            for at, errors in self.held_out(block, penalties):
                 total += np.square(errors, out=errors) @ mass[at]
             return total
 
-        with np.errstate(invalid="ignore"):
-            return np.asarray(rows.reduce(work, add, basis.shift) / basis.total_weight)
+        return np.asarray(rows.reduce(work, add, self.basis.shift) / self.basis.total_weight)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +140,8 @@ class Ridge:
     """The penalty λ is the prior w ~ N(0, σ²/λ), so uncertainty comes from that posterior.
 
     With a flat intercept and density 1/σ for σ, w is Student's t on n − 1 df, with scale matrix
-    s²·(XᵀX + λI)⁻¹ and s² = (RSS + λ‖w‖²)/(n − 1).
+    s²·(XᵀX + λI)⁻¹ and s² = (RSS + λ‖w‖²)/(n − 1). No penalty is a flat prior, which gives
+    least squares and its n − rank df.
     """
 
     spectrum: Spectrum
@@ -136,20 +155,14 @@ class Ridge:
             raise BayeslinError(
                 "Leave-one-out needs at least 3 rows. Give the penalty as a number."
             )
-        ridge, penalties = cls(spectrum, 0.0, standardize), spectrum.penalties()
+        penalties = spectrum.penalties()
         errors = spectrum.loo_error(rows, penalties)
         best = int(np.clip(errors.argmin(), 1, len(errors) - 2))
         finer = np.geomspace(penalties[best - 1], penalties[best + 1], 22)[1:-1]
-        penalties, errors = (
-            np.append(penalties, finer),
-            np.append(errors, spectrum.loo_error(rows, finer)),
-        )
-        order = np.argsort(penalties)
-        return replace(
-            ridge,
-            penalty=float(penalties[errors.argmin()]),
-            searched=(penalties[order], errors[order]),
-        )
+        penalties = np.append(penalties, finer)
+        errors = np.append(errors, spectrum.loo_error(rows, finer))
+        order, chosen = np.argsort(penalties), float(penalties[errors.argmin()])
+        return cls(spectrum, chosen, standardize, (penalties[order], errors[order]))
 
     @cached_property
     def _removed(self) -> Array:
@@ -165,12 +178,13 @@ class Ridge:
 
     @property
     def df(self) -> int:
-        return self.spectrum.basis.n - 1 + self.spectrum.basis.first
+        basis = self.spectrum.basis
+        return basis.n - 1 + basis.first if self.penalty else basis.df_resid
 
     @cached_property
     def sigma(self) -> float:
         squares = self.spectrum.basis.rss + self._removed @ self.spectrum.effects**2
-        return float(np.sqrt(squares / self.df))
+        return float(np.sqrt(squares / self.df)) if self.df else np.nan
 
     @property
     def rss(self) -> float:
@@ -180,19 +194,26 @@ class Ridge:
     def fvu(self) -> float:
         return self.rss / self.spectrum.basis.tss if self.spectrum.basis.tss else np.nan
 
+    @property
+    def _intercept_row(self) -> Array:
+        """How the intercept moves with the scaled slopes: one row, or none if there is none."""
+        spectrum, basis = self.spectrum, self.spectrum.basis
+        row = -(spectrum.means + basis.shift[1:])[:-1] / spectrum.scale
+        return np.asarray(np.tile(row, (1 - basis.first, 1)))
+
     def _split(self, targets: Targets) -> tuple[Array, Array, Array, Array]:
         """Value; weight on the mean of y; loadings on `right`; squared length outside those."""
         spectrum, basis = self.spectrum, self.spectrum.basis
         free, scale, right = 1 - basis.first, spectrum.scale, spectrum.right
         if targets.z is None:
             value, on_mean = self.coef, np.eye(1, len(self.coef))[0] * free
-            origin = -((spectrum.means + basis.shift[1:])[:-1] / scale)[None][:free]
+            origin = self._intercept_row
             inside = np.vstack([origin @ right, right / scale[:, None]]).T
             whole = np.append(np.vecdot(origin, origin), scale**-2)
         else:
             z = targets.z.to_array()
             on_mean = z[0] * free
-            slopes = z[1:] - np.outer(spectrum.means[:-1] if free else -basis.shift[1:-1], z[0])
+            slopes = z[1:] - np.outer(spectrum.means[:-1], z[0])
             value = self.coef[free:] @ slopes + on_mean * (spectrum.means[-1] + basis.shift[-1])
             slopes /= scale[:, None]
             inside, whole = right.T @ slopes, (slopes**2).sum(axis=0)
@@ -214,13 +235,10 @@ class Ridge:
     def cov(self) -> Array:
         spectrum, basis = self.spectrum, self.spectrum.basis
         _, on_mean, inside, outside = self._split(Targets(basis))
-        cov = (
-            np.outer(on_mean, on_mean) / basis.n
-            + inside.T / (spectrum.eigenvalues + self.penalty) @ inside
-        )
+        cov = inside.T / (spectrum.eigenvalues + self.penalty) @ inside
+        cov += np.outer(on_mean, on_mean) / basis.n
         if outside.any():
-            origin = -(spectrum.means + basis.shift[1:])[None, :-1][: 1 - basis.first]
-            whole = np.vstack([origin, np.eye(len(spectrum.scale))]) / spectrum.scale
+            whole = np.vstack([self._intercept_row, np.diag(1 / spectrum.scale)])
             cov += (whole @ whole.T - inside.T @ inside) / (self.penalty or np.nan)
         return np.asarray(cov * self.sigma**2 / basis.mean_weight)
 
@@ -228,7 +246,6 @@ class Ridge:
         return symmetric_estimates(*self._centre(targets), stdtrit(self.df, (1 + level) / 2))
 
     def predict(self, targets: Targets, noise: Noise, level: float) -> Prediction:
+        noise_variance = self.sigma**2 / noise.weights
         multiplier = stdtrit(self.df, (1 + level) / 2)
-        return symmetric_prediction(
-            *self._centre(targets), self.sigma**2 / noise.weights, multiplier
-        )
+        return symmetric_prediction(*self._centre(targets), noise_variance, multiplier)

@@ -43,10 +43,7 @@ class Coordinates:
         dense = not any(product.is_slot for product in rows.design.products)
         if basis.residual_low is None:
             return cls(basis, dense and prefer_early)
-        inflation = np.vecdot(basis.whitener, basis.whitener) @ np.vecdot(
-            basis.root.T, basis.root.T
-        )
-        return cls(basis, dense or inflation > 1e7)
+        return cls(basis, dense or not basis.is_tame)
 
     def of(self, block: Block) -> Matrix:
         return Matrix.dense(block.x.times(self.basis.whitener)) if self.early else block.x
@@ -79,9 +76,10 @@ def heteroskedastic(basis: Basis, rows: Rows, kind: str) -> Sandwich:
         pinned = block.x[at][alone].times(basis.whitener) * np.sqrt(weights[at][alone])
         return x.gram(squares * weights * block.repeats), pinned
 
-    meat, pinned = rows.reduce(
-        work, lambda a, b: (a[0] + b[0], np.hstack([a[1], b[1]])), basis.shift
-    )
+    def merge(left: tuple[Any, Array], right: tuple[Any, Array]) -> tuple[Any, Array]:
+        return left[0] + right[0], np.hstack([left[1], right[1]])
+
+    meat, pinned = rows.reduce(work, merge, basis.shift)
     meat = coordinates.finish(meat) * (basis.n / basis.df_resid if kind == "HC1" else 1)
     return Sandwich(kind, meat, basis.df_resid, pinned=pinned if pinned.size else None)
 

@@ -1,8 +1,8 @@
 """Held-out error of nested sets of columns. Each training fit is a sum of the folds' moments."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from itertools import accumulate as running_sums
 from operator import add
 
@@ -19,6 +19,8 @@ from bayeslin.least_squares.sandwich import FULL_LEVERAGE
 from bayeslin.moments.basis import Basis, factorise
 from bayeslin.moments.sums import Census, Moments, accumulate, block_moments, first_shift
 from bayeslin.moments.targets import Targets
+
+FOLD_CELLS = 200_000_000  # folds × columns²
 
 
 @dataclass(frozen=True)
@@ -66,12 +68,12 @@ class _Candidate:
 
 def cross_validate(rows: Rows, folds: Folds, column_sets: Sequence[Array]) -> Scores:
     """The se is that of the mean over the folds, or over the rows for leave-one-out."""
-    if rows.design.width > limits.COLUMNS or rows.design.width**2 * (folds.count or 1) > 2e8:
-        raise rows.design.too_wide(min(limits.COLUMNS, int((2e8 / (folds.count or 1)) ** 0.5)))
+    widest = min(limits.COLUMNS, math.isqrt(FOLD_CELLS // (folds.count or 1)))
+    if rows.design.width > widest:
+        raise rows.design.too_wide(widest)
     shift = first_shift(rows)
-    fits = _train(rows, folds, column_sets, shift, False) or _train(
-        rows, folds, column_sets, shift, True
-    )
+    fits = _train(rows, folds, column_sets, shift, precise=False)
+    fits = fits or _train(rows, folds, column_sets, shift, precise=True)
     assert fits is not None
     *trained, whole = fits
 
@@ -96,21 +98,15 @@ def cross_validate(rows: Rows, folds: Folds, column_sets: Sequence[Array]) -> Sc
         by_fold = (squares / np.maximum(scored, 1))[scored[:, 0] > 0]
         variance = by_fold.var(axis=0, ddof=1) / len(by_fold) if len(by_fold) > 1 else mse * np.nan
     training = np.array([fit.basis.rss / fit.basis.total_weight for fit in whole])
-    return Scores(
-        mse / mean_weight,
-        np.sqrt(variance) / mean_weight,
-        training,
-        skipped,
-        whole[0].basis.census.dropped,
-    )
+    dropped = whole[0].basis.census.dropped
+    return Scores(mse / mean_weight, np.sqrt(variance) / mean_weight, training, skipped, dropped)
 
 
 def held_out_error(basis: Basis, rows: Rows) -> tuple[float, int]:
     """The mean squared error of a fit on other rows, and how many it cannot predict."""
     fit = [_Candidate(basis, np.arange(len(basis.shift)), basis.shift)]
-    squares, _, scored, seen = rows.reduce(lambda b: _tally(fit, b, slice(None)), add, basis.shift)[
-        :, 0
-    ]
+    sums = rows.reduce(lambda block: _tally(fit, block, slice(None)), add, basis.shift)
+    squares, _, scored, seen = sums[:, 0]
     return float(squares / scored / basis.mean_weight) if scored else np.nan, int(seen - scored)
 
 
@@ -134,12 +130,13 @@ def _train(
     for moments in _training_moments(rows, folds, shift, precise):
         if not moments.census.n:
             raise BayeslinError("A fold has no rows to train on. Use fewer folds.")
-        fits.append(candidates := list[_Candidate]())
+        candidates = []
         for columns in column_sets:
             basis = factorise(moments.select(columns), design.formula.intercept)
             if basis is None:
                 return None
             candidates.append(_Candidate(basis, np.array([0, *columns, design.width]), shift))
+        fits.append(candidates)
     return fits
 
 
@@ -156,14 +153,15 @@ def _training_moments(rows: Rows, folds: Folds, shift: Array, precise: bool) -> 
             parts.append(block_moments(block.xy[at], mass, census, shift, precise))
         return parts
 
-    parts = rows.reduce(
-        work, lambda a, b: list(map(add, a, b)), None if precise else shift, empty=True
-    )
+    def merge(left: list[Moments], right: list[Moments]) -> list[Moments]:
+        return list(map(add, left, right))
+
+    parts = rows.reduce(work, merge, None if precise else shift, empty=True)
     parts = [part.filled() for part in parts]
     before = list(running_sums(parts))
     if folds.in_order:
         return before
     # Taking a fold away from the total would let its responses in, through rounding.
     after = list(running_sums(reversed(parts)))[::-1]
-    others = [reduce(add, before[:i][-1:] + after[i + 1 :][:1]) for i in range(count)]
-    return [*others, before[-1]]
+    between = [before[i - 1] + after[i + 1] for i in range(1, count - 1)]
+    return [after[1], *between, before[-2], before[-1]]

@@ -11,6 +11,7 @@ from bayeslin.data.rows import Block
 from bayeslin.errors import BayeslinError, warn
 from bayeslin.least_squares.inference import FTest, LeastSquares
 from bayeslin.least_squares.influence import Influence, dfbetas_map
+from bayeslin.moments.pivoting import pivoted
 from bayeslin.moments.solving import Solution
 from bayeslin.render.document import Document
 from bayeslin.render.plots.series import LEAST_SQUARES
@@ -159,9 +160,9 @@ class Fit(Result[LeastSquares]):
             )
 
     def _refitted(self, solution: Solution) -> Fitted[LeastSquares]:
-        return Fitted(
-            solution, LeastSquares(solution.basis, None, self._fitted.inference.minimum_norm)
-        )
+        minimum_norm = self._fitted.inference.minimum_norm
+        solution = pivoted(solution) if minimum_norm else solution
+        return Fitted(solution, LeastSquares(solution.basis, None, minimum_norm))
 
     def _document(self) -> Document:
         return summaries.document("Least squares", self, summaries.of_least_squares(self._fitted))

@@ -9,6 +9,7 @@ import numpy as np
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
 from bayeslin.least_squares.ridge import Ridge, Spectrum
+from bayeslin.moments.pivoting import pivoted
 from bayeslin.moments.solving import Solution
 from bayeslin.render import plots
 from bayeslin.render.document import Document
@@ -94,7 +95,7 @@ class RidgeFit(Result[Ridge]):
         )
 
     def _refitted(self, solution: Solution) -> Fitted[Ridge]:
-        ridge = self._fitted.inference
+        ridge, solution = self._fitted.inference, pivoted(solution)
         spectrum = Spectrum.of(solution.basis, ridge.standardize)
         return Fitted(solution, replace(ridge, spectrum=spectrum, searched=None))
 

@@ -1,0 +1,75 @@
+"""Whether fits are of the same observations, told from hashes so that no rows are gathered."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayeslin.analysis.fitted import Fitted
+from bayeslin.arrays import Array
+from bayeslin.data.formula.expressions import variables
+from bayeslin.data.groups import scramble
+from bayeslin.data.rows import Block
+from bayeslin.errors import BayeslinError
+
+
+class _Marks(NamedTuple):
+    responses: int  # with their counts
+    weights: int  # relative to their mean
+    positions: int
+
+
+def require_same_rows(fits: Mapping[str, Fitted[Any]]) -> bool:
+    """Refuse different responses or rows. Then say whether the weights are the same too."""
+    (first, reference), *others = fits.items()
+    marks, same_weights = _marks(reference), True
+    for name, fitted in others:
+        if _response_columns(fitted) != _response_columns(reference):
+            raise BayeslinError(
+                f"{first} and {name} have different responses, {reference.design.response} and "
+                f"{fitted.design.response}, so they cannot be compared."
+            )
+        own = _marks(fitted)
+        # Tied responses can hide a different row. In tables of one length, its position shows it.
+        moved = _dropped(fitted) == _dropped(reference) and own.positions != marks.positions
+        if own.responses != marks.responses or moved:
+            raise BayeslinError(
+                f"{first} and {name} were fitted on different rows ({reference.basis.n:,} and "
+                f"{fitted.basis.n:,} of them), or in a different order. Drop the rows that either "
+                "lacks, and fit both again."
+            )
+        same_weights &= own.weights == marks.weights
+    return same_weights
+
+
+def _response_columns(fitted: Fitted[Any]) -> list[str]:
+    assert fitted.design.formula.response is not None
+    return list(variables(fitted.design.formula.response))
+
+
+def _dropped(fitted: Fitted[Any]) -> int:
+    return sum(fitted.basis.census.dropped.values())
+
+
+def _marks(fitted: Fitted[Any]) -> _Marks:
+    """Each is a polynomial in 3, modulo 2⁶⁴: it depends on the rows' order, not on the blocks."""
+    names, mean_weight = _response_columns(fitted), fitted.basis.mean_weight
+
+    def work(block: Block) -> tuple[Array, Array]:
+        responses = _keys(block.repeats, *(block.rows.columns[name] for name in names))
+        weights = _keys((block.precision / mean_weight).astype(np.float32))
+        powers = np.cumprod(np.full(len(block), 3, np.uint64))
+        return np.array([responses, weights, _keys(block.rows.positions)]) @ powers, powers[-1:]
+
+    def merge(left: tuple[Array, Array], right: tuple[Array, Array]) -> tuple[Array, Array]:
+        return left[0] + left[1] * right[0], left[1] * right[1]
+
+    rows = fitted.rows("Comparing models").positioned()
+    return _Marks(*rows.reduce(work, merge, None)[0].tolist())
+
+
+def _keys(*columns: Any) -> Array:
+    keys = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        keys = scramble(keys + np.asarray(column, dtype=float).view(np.uint64))
+    return keys
