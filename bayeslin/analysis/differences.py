@@ -108,8 +108,8 @@ class Differences:
         model, sampling = posterior.model, posterior.sampling
         if sandwich := self.fit.inference.sandwich:
             yield (
-                f"robust against model-based errors: least squares uses {sandwich.kind} standard "
-                "errors, and the posterior trusts its noise model",
+                "the kind of error, robust against model-based: least squares uses "
+                f"{sandwich.kind} standard errors, and the posterior trusts its noise model",
                 self._coefficients(LeastSquares(basis)),
             )
         plain = replace(model, specification=Specification(None, None))

@@ -43,7 +43,7 @@ def _parts(result: Reportable) -> Iterator[Part]:
     )
     first, last = fits[0]._fitted, fits[-1]
     has_rows = all(fit._fitted.solution.rows is not None for fit in fits)
-    checks = last.check() if has_rows else None
+    checks = result.check() if has_rows else None
     yield Heading("Findings")
     if len(fits) > 1:
         yield Paragraph("By least squares:")

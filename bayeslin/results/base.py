@@ -208,10 +208,13 @@ class Result[I: Inference](Printable):
 
     def check(self) -> "Checks":
         """Look at the model's assumptions, and say what matters and what to do about it."""
+        return self._checks(getattr(self, "se_kind", "classical"))
+
+    def _checks(self, errors: str) -> "Checks":
         from bayeslin.analysis.checks.suite import check
         from bayeslin.results.diagnostics import Checks
 
-        return Checks(self.formula, tuple(check(self._fitted)))
+        return Checks(self.formula, tuple(check(self._fitted, errors)))
 
     def plot(self, kind: str = "fit", *, level: float = 0.95, ax: Any = None) -> "Figure":
         """One of "fit", "coefficients", "residuals", or a posterior's "prior" or "predictive"."""

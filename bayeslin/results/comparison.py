@@ -70,7 +70,7 @@ class Comparison(Printable):
 
     def check(self) -> "Checks":
         """As the posterior's, which include those of least squares."""
-        return self.bayes.check()
+        return self.bayes._checks(self.ols.se_kind)
 
     def plot(self, kind: str = "coefficients", *, level: float = 0.95, ax: Any = None) -> "Figure":
         """One of "coefficients", "fit", "residuals", "prior" and "predictive"."""

@@ -22,8 +22,3 @@ class Finding:
 def has_student_noise(fitted: Fitted[Any]) -> bool:
     model = getattr(fitted.inference, "model", None)
     return model is not None and model.specification.noise == "student"
-
-
-def kind_of_errors(fitted: Fitted[Any]) -> str:
-    sandwich = getattr(fitted.inference, "sandwich", None)
-    return sandwich.kind if sandwich else "classical"

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc, ndtr
 
-from bayeslin.analysis.checks.finding import CHANCE, Finding, has_student_noise, kind_of_errors
+from bayeslin.analysis.checks.finding import CHANCE, Finding, has_student_noise
 from bayeslin.analysis.checks.sums import ResidualSums, column_names, squared_columns, strongest
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.render.numbers import number, percent
 
 
-def constant_variance(fitted: Fitted[Any], sums: ResidualSums) -> Finding:
+def constant_variance(fitted: Fitted[Any], sums: ResidualSums, errors: str) -> Finding:
     """Regress |e| on one column at a time, as in Glejser's test."""
     n, df = sums.powers[0], fitted.basis.df_resid
     mean_size, (means, squares, products) = sums.powers[5] / n, sums.spread / n
@@ -26,8 +26,8 @@ def constant_variance(fitted: Fitted[Any], sums: ResidualSums) -> Finding:
         return finding(False, "No change in spread that matters was found.")
     columns = np.append(squared_columns(fitted), np.arange(fitted.design.width))
     where = (["the fitted value"] * 3 + column_names(fitted, columns))[best]
-    if (errors := kind_of_errors(fitted)) != "classical":
-        remedy = f"The {errors} errors allow for this; intervals for new observations do not."
+    if errors != "classical":
+        remedy = f"The {errors} standard errors allow for this, and no other interval does."
     else:
         remedy = (
             'For least squares use se="HC3", or weights if the variances are known. A posterior '
@@ -84,7 +84,7 @@ def _z_kurtosis(excess: float, n: float) -> float:
     return float((1 - 2 / (9 * a) - np.cbrt(ratio)) / np.sqrt(2 / (9 * a)))
 
 
-def autocorrelation(fitted: Fitted[Any], sums: ResidualSums) -> Finding:
+def autocorrelation(fitted: Fitted[Any], sums: ResidualSums, errors: str) -> Finding:
     if "counts" in fitted.solution.roles:
         return Finding("autocorrelation", False, "Counted rows have no order.")
     basis, r = fitted.basis, float(sums.lagged / sums.powers[2])
@@ -95,8 +95,10 @@ def autocorrelation(fitted: Fitted[Any], sums: ResidualSums) -> Finding:
     if p >= CHANCE or abs(r) <= 0.1:
         return finding(False, f"None that matters was found (r = {number(r, 2)} at lag 1).")
     remedy = 'For rows in time order, use bl.ols(..., se="HAC"); for rows in groups, cluster=.'
-    if (errors := kind_of_errors(fitted)) in ("HAC", "CR1", "CR2"):
-        remedy = f"The {errors} errors allow for this, if they span the rows that are alike."
+    if errors in ("HAC", "CR1", "CR2"):
+        remedy = (
+            f"The {errors} standard errors allow for this, if they span the rows that are alike."
+        )
     return finding(
         True,
         f"Each residual is correlated with the one before it (r = {number(r, 2)}). Intervals that "

@@ -10,7 +10,8 @@ from bayeslin.bayesian.exact import Exact
 from bayeslin.bayesian.sampled import Sampled
 
 
-def check(fitted: Fitted[Any]) -> list[Finding]:
+def check(fitted: Fitted[Any], errors: str) -> list[Finding]:
+    """`errors` is the kind of standard error in use, which may already answer a problem."""
     basis = fitted.basis
     if not basis.rss or basis.df_resid < 3:
         why = "The fit is perfect" if basis.perfect else "There are too few rows to spare"
@@ -19,9 +20,9 @@ def check(fitted: Fitted[Any]) -> list[Finding]:
     sums = residual_sums(fitted)
     findings = [
         structure.linearity(fitted, sums),
-        noise.constant_variance(fitted, sums),
+        noise.constant_variance(fitted, sums, errors),
         noise.normality(fitted, sums),
-        noise.autocorrelation(fitted, sums),
+        noise.autocorrelation(fitted, sums, errors),
         structure.collinearity(fitted),
         structure.influential_rows(fitted, sums),
     ]

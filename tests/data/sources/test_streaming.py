@@ -89,7 +89,7 @@ def test_a_messy_compressed_file_streams_and_pickles(save, stream, values):
     assert values(source) == {"i": list(range(151)), "x": [0.5] * 150 + [None]}
     *_, last = source.chunks()
     assert last.start == last.columns["i"][0] > 0
-    assert last.locate(150) == f"line 154 of {path}"
+    assert last.locate(150) == f"line 154 of {path.name}"
 
 
 def test_long_standard_input_can_be_read_twice(stream, read, monkeypatch):
