@@ -16,7 +16,8 @@ from bayeslin.data.formula.parser import term_label
 from bayeslin.data.layout import Piece, Product
 from bayeslin.errors import BayeslinError, require_choice
 from bayeslin.least_squares.inference import LeastSquares
-from bayeslin.moments.basis import Basis, factorise_surely
+from bayeslin.moments.basis import Basis
+from bayeslin.moments.factorising import factorise_surely
 from bayeslin.moments.targets import Targets
 
 

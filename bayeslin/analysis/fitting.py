@@ -16,8 +16,7 @@ from bayeslin.errors import BayeslinError, listed, require_choice, require_whole
 from bayeslin.least_squares.clusters import CLUSTER_ROLES, clustered
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.least_squares.sandwich import heteroskedastic, newey_west
-from bayeslin.moments.pivoting import pivoted
-from bayeslin.moments.solving import Solution, solve
+from bayeslin.moments.solving import Solution, pivoted, solve
 
 ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC", "CR1", "CR2")
 MOST_LAGS = 10_000

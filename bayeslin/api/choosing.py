@@ -44,6 +44,8 @@ def _with_folds[T](
     in_order = roles["order"] is not None and roles["order"] is not False
     roles["order"] = None if isinstance(roles["order"], bool) else roles["order"]
     if hasattr(folds, "__len__") and not isinstance(folds, str):
+        if roles["groups"] is not None:
+            raise BayeslinError("Give each row's fold or its group, and not both.")
         folds, roles["groups"] = "loo", folds
 
     def on_selection(selection: Selection) -> T:

@@ -101,7 +101,7 @@ class Reader:
 
 def _is_finite(block: Block) -> bool:
     values = block.xy.values.ravel("K")
-    return float(values.dot(values)) < 1e290 and (
+    return float(np.vdot(values, values)) < 1e290 and (
         block.offset is None or bool(np.isfinite(block.offset).all())
     )
 

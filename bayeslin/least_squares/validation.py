@@ -16,7 +16,8 @@ from bayeslin.data.rows import Block, Rows
 from bayeslin.errors import BayeslinError
 from bayeslin.least_squares.folds import Folds
 from bayeslin.least_squares.sandwich import FULL_LEVERAGE
-from bayeslin.moments.basis import Basis, factorise
+from bayeslin.moments.basis import Basis
+from bayeslin.moments.factorising import factorise
 from bayeslin.moments.sums import Census, Moments, accumulate, block_moments, first_shift
 from bayeslin.moments.targets import Targets
 

@@ -7,18 +7,7 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.data.matrix import Matrix
-from bayeslin.moments.elimination import (
-    Elimination,
-    eliminate_in_doubles,
-    eliminate_precisely,
-    magnitudes,
-    relations_among,
-    rounding,
-)
-from bayeslin.moments.extended import Extended
-from bayeslin.moments.sums import Census, Moments
-
-_NONE = np.empty(0, dtype=int)
+from bayeslin.moments.sums import Census
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,84 +122,3 @@ class Basis:
         lengths = np.hypot(np.linalg.norm(self.root, axis=0), shift * self.total_weight**0.5)
         idle = np.abs(self.coef) * lengths[self.first :] <= self.rounding / 4
         return replace(self, rss=0.0, coef=np.where(idle, 0.0, self.coef))
-
-
-def factorise(moments: Moments, intercept: bool, summing: range = range(0)) -> Basis | None:
-    """Solve the normal equations. None means that they need precise moments."""
-    steps = _eliminate(moments, False, summing)
-    if steps is None:
-        return None
-    if intercept and len(steps.kept) == len(steps.combinations) - 1:
-        return _assemble(moments, steps, intercept, _NONE, np.empty((0, len(steps.combinations))))
-    others, relations = relations_among(moments, steps)
-    if not intercept and not relations[:, 0].any():
-        moments = moments.unshifted()
-        if (steps := _eliminate(moments, True, range(0))) is None:
-            return None
-        others, relations = relations_among(moments, steps)
-    return _assemble(moments, steps, intercept, others, relations)
-
-
-def factorise_surely(moments: Moments, intercept: bool, summing: range = range(0)) -> Basis:
-    """For moments that are known to be accurate enough, or are the best to be had."""
-    basis = factorise(moments, intercept, summing)
-    return basis or factorise_surely(replace(moments, low=moments.extended.low), intercept)
-
-
-def _eliminate(moments: Moments, origin: bool, summing: range) -> Elimination | None:
-    if moments.low is None:
-        return eliminate_in_doubles(moments, origin, summing)
-    return eliminate_precisely(moments, origin)
-
-
-def _assemble(
-    moments: Moments, steps: Elimination, intercept: bool, others: Array, relations: Array
-) -> Basis:
-    combinations, low = steps.combinations, steps.response_low
-    rank = len(steps.kept)
-    kept = slice(rank) if rank == len(combinations) - 1 else steps.kept
-    whitener = combinations[kept, :-1].T
-    coef, coef_map = -combinations[-1, :-1], whitener.copy()
-    coef[0], coef_map[0] = -steps.constants[-1], steps.constants[kept]
-    constant: Array | None = np.zeros(len(coef))
-    relations = relations[:, :-1]
-    if intercept:
-        assert constant is not None
-        constant[0] = 1
-    elif (spanning := np.flatnonzero(relations[:, 0])).size:
-        # The fit used a constant in place of the column that completes one. Share it back out.
-        constant = -relations[spanning[0], 1:] / relations[spanning[0], 0]
-        digits = np.zeros(len(coef) + 2) if low is None else -low
-        share = Extended(coef[0], digits[-1]) * Extended.of(constant)
-        coef = (Extended(coef[1:], digits[1:-2]) + share).high
-        coef_map = coef_map[1:] + np.outer(constant, coef_map[0])
-        others, relations = (
-            np.delete(others, spanning[0]),
-            np.delete(relations, spanning[0], axis=0),
-        )
-        shared = np.outer(relations[:, 0], constant)
-        relations = relations[:, 1:] + shared
-        relations[np.abs(relations) <= 1e-12 * np.abs(shared)] = 0
-    else:
-        constant, coef, coef_map, relations = None, coef[1:], coef_map[1:], relations[:, 1:]
-    aliased = others if intercept else others - 1
-    precise = low is not None
-    noise = rounding(combinations[-1], magnitudes(moments)) if precise else (0.0, 0.0)
-    basis = Basis(
-        census=moments.census,
-        shift=moments.shift,
-        root=steps.root[:, :-1],
-        effects=steps.root[:, -1],
-        whitener=whitener,
-        residual_map=combinations[-1],
-        residual_low=None if low is None else low[:-1],
-        rss=steps.rss,
-        rounding=float(noise[1]),
-        total_weight=float(moments.gram[0, 0]),
-        coef=coef,
-        coef_map=coef_map,
-        constant=constant,
-        aliased=aliased,
-        aliases=-(np.delete(relations, aliased, axis=1) if len(aliased) else relations).T,
-    )
-    return basis.with_rss(steps.rss if steps.rss > noise[0] ** 2 else 0.0) if precise else basis

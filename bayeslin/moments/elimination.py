@@ -10,8 +10,8 @@ from bayeslin.moments.extended import Extended
 from bayeslin.moments.sums import Moments
 
 # Doubles keep about 12 digits as long as rounding in the Gram matrix grows by less than this.
-GROWTH_LIMIT = 1024.0
 # A balanced factor of L levels has a growth of L, so wide designs are allowed 8 for each column.
+GROWTH_LIMIT = 1024.0
 # The error of precise moments, as a share of the squares summed.
 PRECISE_ERROR = 2.0**-90
 
@@ -81,9 +81,8 @@ def rounding(combinations: Array, lengths: tuple[Array, Array]) -> tuple[Array, 
     Each value of the data is rounded to ε of its own size. No factor of n enters.
     """
     sizes = np.abs(combinations)
-    return PRECISE_ERROR**0.5 * (sizes @ lengths[0]), 2 * EPSILON * (
-        sizes[..., 1:] @ lengths[1][1:]
-    )
+    in_the_data = 2 * EPSILON * (sizes[..., 1:] @ lengths[1][1:])
+    return PRECISE_ERROR**0.5 * (sizes @ lengths[0]), in_the_data
 
 
 def eliminate_precisely(moments: Moments, origin: bool) -> Elimination:

@@ -1,7 +1,8 @@
 """From rows to a Basis, paying for precision only when the first pass shows that it is needed."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from operator import add
 
 import numpy as np
@@ -10,16 +11,19 @@ from bayeslin.arrays import Array
 from bayeslin.data import limits
 from bayeslin.data.design import Design
 from bayeslin.data.matrix import Matrix
+from bayeslin.data.parallel import single_threaded_blas
 from bayeslin.data.rows import Block, Rows
-from bayeslin.moments.basis import Basis, factorise, factorise_surely
+from bayeslin.moments.basis import Basis
 from bayeslin.moments.elimination import magnitudes
 from bayeslin.moments.extended import Extended, exact_product, inner_products
+from bayeslin.moments.factorising import factorise, factorise_by_pivots, factorise_surely
 from bayeslin.moments.sums import (
     PRECISE_CELLS,
     Moments,
     accumulate,
     exactly_shifted,
     require_no_underflow,
+    round_shift,
 )
 from bayeslin.moments.wide import WIDE_FROM, few_blocks, solve_wide
 
@@ -51,6 +55,15 @@ class Solution:
 
 
 def solve(rows: Rows) -> Solution:
+    """Once woken, BLAS' own threads spin for a while, and would take a core from the next pass."""
+    width, size = rows.design.width, rows.source.size
+    if width > WIDE_FROM or (size is not None and size * (width + 1) <= 10_000):
+        return _solve(rows)
+    with single_threaded_blas():
+        return _solve(rows)
+
+
+def _solve(rows: Rows) -> Solution:
     design = rows.design
     if design.width > WIDE_FROM and (blocks := few_blocks(rows)):
         return Solution.of(rows, solve_wide(design, blocks), None)
@@ -61,12 +74,21 @@ def solve(rows: Rows) -> Solution:
     if basis is None or len(basis.aliased):
         require_no_underflow(rows, moments)
     if basis is None:
-        means = np.zeros(design.width + 1)
-        dense = design.dense_columns[1:]
-        means[dense] = moments.shift[dense] + moments.gram[0, dense] / moments.gram[0, 0]
-        moments = accumulate(rows, means, precise=True)
+        moments = accumulate(rows, round_shift(moments, design.dense_columns[1:]), precise=True)
         basis = _refine(rows, moments, factorise_surely(moments, design.formula.intercept))
     return Solution.of(rows, basis, moments)
+
+
+def pivoted(solution: Solution) -> Solution:
+    """The best-conditioned basis, for fits that keep every column, as ridge and "pinv" do."""
+    basis, design, rows = solution.basis, solution.design, solution.rows
+    if not len(basis.aliased) or basis.is_tame:
+        return solution
+    if solution.moments is not None:
+        basis = factorise_by_pivots(solution.moments, design.formula.intercept)
+    elif rows is not None and (blocks := few_blocks(rows)):
+        basis = solve_wide(design, blocks, pivot=True)
+    return replace(solution, basis=basis)
 
 
 def extend(solution: Solution, rows: Rows) -> Solution:
@@ -88,11 +110,17 @@ def _refine(rows: Rows, moments: Moments, basis: Basis) -> Basis:
     if not basis.df_resid or basis.rss > (2.0**-25 * terms) ** 2:
         return basis
 
-    def squares(block: Block) -> float:
-        residuals = precise_residuals(replace(basis, rss=1.0), block.xy)
-        return float(residuals @ (residuals if block.mass is None else residuals * block.mass))
+    def total(residuals_of: Callable[[Matrix], Array], shift: Array | None) -> float:
+        def squares(block: Block) -> float:
+            residuals = residuals_of(block.xy)
+            return float(residuals.dot(residuals if block.mass is None else residuals * block.mass))
 
-    return basis.with_rss(rows.reduce(squares, add, None))
+        return rows.reduce(squares, add, shift)
+
+    noisy = replace(basis, rss=1.0)
+    if not basis.rss and total(noisy.residuals, basis.shift) < basis.rounding**2 / 4:
+        return basis  # perfect by so wide a margin that doubles can show it
+    return basis.with_rss(total(partial(precise_residuals, noisy), None))
 
 
 def precise_residuals(basis: Basis, xy: Matrix) -> Array:

@@ -13,10 +13,10 @@ from bayeslin.data.columns import Chunk
 from bayeslin.data.matrix import Matrix, full
 from bayeslin.data.parallel import merge_in_tree
 from bayeslin.data.rows import Block, Rows, no_rows, out_of_range, part_of
-from bayeslin.moments.extended import Extended, exact_product, exact_sum, inner_products
+from bayeslin.moments.extended import Extended, exact_product, inner_products
 
 HEAD_ROWS = 2048
-PRECISE_CELLS = 1 << 16  # the slices of this many values stay in a core's cache
+PRECISE_CELLS = 1 << 17  # the slices of this many values stay in the cache
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +99,21 @@ def block_moments(
 
 
 def exactly_shifted(xy: Matrix, shift: Array) -> Extended:
-    return exact_sum(xy.values, -xy.arrange(shift)[:, None])
+    """Exact under a `round_shift`. Under any other, a value may be off by its own last digit."""
+    shifts = xy.arrange(shift)[:, None]
+    high = xy.values - shifts
+    low = high + shifts
+    return Extended(high, np.subtract(xy.values, low, out=low))
+
+
+def round_shift(moments: Moments, columns: Array) -> Array:
+    """The means of these columns, to no more digits than their spreads call for."""
+    gram, shift = moments.gram, np.zeros_like(moments.shift)
+    excess = gram[0, columns] / gram[0, 0]
+    sds = np.sqrt(np.maximum(gram.diagonal()[columns] / gram[0, 0] - excess**2, 0))
+    means, grid = moments.shift[columns] + excess, np.ldexp(1.0, np.frexp(sds)[1] - 4)
+    shift[columns] = np.where(sds > 0, np.round(means / grid) * grid, means)
+    return shift
 
 
 def _precise_gram(xy: Matrix, mass: Array | None, shift: Array) -> Extended:

@@ -1,11 +1,11 @@
 """More columns than rows: a Basis from the rows themselves, with no p × p matrix."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
 from operator import add
 
 import numpy as np
+from scipy.linalg import qr
 
 from bayeslin.arrays import EPSILON, Array
 from bayeslin.data import limits
@@ -13,7 +13,8 @@ from bayeslin.data.design import Design
 from bayeslin.data.matrix import Matrix
 from bayeslin.data.rows import Block, Rows, no_rows
 from bayeslin.errors import BayeslinError
-from bayeslin.moments.basis import Basis, factorise_surely
+from bayeslin.moments.basis import Basis
+from bayeslin.moments.factorising import WILD_COMBINATION, factorise_surely
 from bayeslin.moments.sums import Census, block_moments, rough_means
 
 WIDE_FROM = 300  # columns; with fewer, the Gram matrix is cheap however few the rows
@@ -35,17 +36,15 @@ def few_blocks(rows: Rows) -> list[Block] | None:
     return blocks
 
 
-def solve_wide(
-    design: Design, blocks: list[Block], spanning: Callable[[Array, Array], Array] | None = None
-) -> Basis:
-    """Solve on the first columns that span the rest, and then express the rest in them."""
+def solve_wide(design: Design, blocks: list[Block], *, pivot: bool = False) -> Basis:
+    """Solve on some columns that span the rest, and then express the rest in them."""
     xy = np.hstack([block.xy.to_array() for block in blocks])
     mass = np.concatenate([block.precision * block.repeats for block in blocks])
     census, intercept = reduce(add, map(Census.of, blocks)), design.formula.intercept
     shift = rough_means(Matrix.dense(xy))
     shift[np.setdiff1d(np.arange(design.width), design.dense_columns)] = 0
     z = xy - shift[:, None] if intercept else xy
-    spanning = spanning or _spanning
+    spanning = _most_distinct if pivot else _spanning
     chosen = spanning(z[design.first : -1], np.linalg.norm(xy[design.first : -1], axis=1))
     used = np.array([0, *(j for j in chosen + design.first if j), design.width])
     moments = block_moments(Matrix.dense(xy[used]), mass, census, shift[used], precise=True)
@@ -69,6 +68,9 @@ def solve_wide(
     if small.constant is not None:
         aliases += np.outer(small.constant, shift[aliased + design.first])
     lengths = np.sqrt(xy[aliased + design.first] ** 2 @ mass)
+    terms = small.column_lengths[small.first :] @ np.abs(aliases)
+    if not pivot and (terms > WILD_COMBINATION * lengths).any():
+        return solve_wide(design, blocks, pivot=True)
     noise = np.outer(np.linalg.norm(small.coef_map, axis=1), 1e3 * EPSILON * lengths)
     aliases[np.abs(aliases) <= noise] = 0
     return replace(
@@ -106,3 +108,11 @@ def _spanning(columns: Array, given_lengths: Array) -> Array:
                 if len(chosen) == size:
                     return np.array(chosen)
     return np.array(chosen, dtype=int)
+
+
+def _most_distinct(columns: Array, given_lengths: Array) -> Array:
+    """Pivoted QR. Stopping at √ε balances what is left out against rounding in what is kept."""
+    lengths = np.linalg.norm(columns, axis=1) + 1e-7 * given_lengths  # rounding is not variation
+    triangle, order = qr(columns.T / np.where(lengths > 0, lengths, 1), mode="r", pivoting=True)
+    rank = np.count_nonzero(np.abs(triangle.diagonal()) > 1e-8)
+    return np.asarray(np.sort(order[:rank]))

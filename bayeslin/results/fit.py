@@ -11,8 +11,8 @@ from bayeslin.data.rows import Block
 from bayeslin.errors import BayeslinError, warn
 from bayeslin.least_squares.inference import FTest, LeastSquares
 from bayeslin.least_squares.influence import Influence, dfbetas_map
-from bayeslin.moments.pivoting import pivoted
-from bayeslin.moments.solving import Solution
+from bayeslin.least_squares.sandwich import FULL_LEVERAGE
+from bayeslin.moments.solving import Solution, pivoted
 from bayeslin.render.document import Document
 from bayeslin.render.plots.series import LEAST_SQUARES
 from bayeslin.results import labels, summaries
@@ -146,6 +146,8 @@ class Fit(Result[LeastSquares]):
             return np.vstack(each if changes is None else [*each, influence.dfbetas(changes)])
 
         values = rows.collect(work, basis.shift)
+        if (values[1] > FULL_LEVERAGE).any() and basis.rss:
+            warn("The fit cannot do without a row of leverage 1, so that row's figures are NaN.")
         index = labels.row_labels(rows.source.index, values[0].astype(int))
         return labels.matrix(
             values[1:].T, index, (*names, *(f"dfbetas_{t}" for t in terms)), copy=False

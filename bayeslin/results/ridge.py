@@ -9,8 +9,7 @@ import numpy as np
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
 from bayeslin.least_squares.ridge import Ridge, Spectrum
-from bayeslin.moments.pivoting import pivoted
-from bayeslin.moments.solving import Solution
+from bayeslin.moments.solving import Solution, pivoted
 from bayeslin.render import plots
 from bayeslin.render.document import Document
 from bayeslin.results import labels, summaries

@@ -48,7 +48,8 @@ def test_a_far_origin_changes_nothing(formula):
 def test_a_row_of_leverage_one_has_no_other_figure():
     data = table()
     data.loc[7, "a"] = "rare"
-    influence = bl.ols("y ~ x + a", data).influence()
+    with pytest.warns(bl.BayeslinWarning, match="leverage 1"):
+        influence = bl.ols("y ~ x + a", data).influence()
     close(influence.leverage[7], 1)
     assert influence.loc[7].drop("leverage").isna().all()
     assert influence.drop(7).notna().all(axis=None)

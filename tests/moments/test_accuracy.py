@@ -162,3 +162,16 @@ def test_extended_products_keep_27_digits(seed, length):
     exact = sum(Fraction(x) * Fraction(y) for x, y in zip(a, b, strict=True))
     error = Fraction(product.high.item()) + Fraction(product.low.item()) - exact
     assert abs(error) < 1e-27 * np.abs(a).max() * np.abs(b).max() * length**0.5
+
+
+@pytest.mark.filterwarnings("ignore::bayeslin.BayeslinWarning")
+@pytest.mark.parametrize(("n", "p"), [(200, 50), (200, 120), (60, 400)])
+def test_columns_that_resemble_their_neighbours_lose_no_rank(n, p):
+    t = np.linspace(0, 1, n)
+    X = np.exp(-50 * (t[:, None] - np.linspace(0, 1, p)) ** 2)
+    y = np.sin(9 * t) + 0.1 * np.random.default_rng(0).normal(size=n)
+    left, singular, _ = np.linalg.svd(with_constant(X), full_matrices=False)
+    clear, fit = left[:, singular > 1e-7 * singular[0]], bl.ols(X, y)
+    assert fit.n - fit.df_resid >= clear.shape[1]
+    assert np.abs(fit.residuals @ clear).max() < 0.01 * fit.sigma
+    assert fit.residuals @ fit.residuals == pytest.approx(fit.mse * n, rel=1e-4)

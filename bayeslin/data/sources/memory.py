@@ -12,7 +12,7 @@ from bayeslin.data.sources.base import CHUNK_ROWS, Source
 from bayeslin.errors import BayeslinError
 
 COPY_BYTES = 8 << 20
-CHUNK_BYTES = 8 << 20
+CHUNK_BYTES = 4 << 20
 
 
 class MemorySource(Source):
