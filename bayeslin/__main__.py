@@ -1,3 +1,3 @@
-from bayeslin.cli.commands import main
+from bayeslin.cli.commands import run
 
-main(prog_name="bayeslin")
+run()

@@ -1,7 +1,8 @@
 """What every analysis starts from: a solution, and some inference on it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -80,9 +81,18 @@ class Fitted[I: Inference]:
             )
         return self.solution.rows
 
-    @cached_property
+    @property
     def domain(self) -> Domain:
-        return self.known_domain or Domain.of(self.basis, self.rows("The range of the data"))
+        purpose = "The range of the data"
+        return self.known_domain or self.once(
+            "domain", lambda: Domain.of(self.basis, self.rows(purpose))
+        )
+
+    def once[T](self, key: object, compute: Callable[[], T]) -> T:
+        memo = self.solution.memo
+        if key not in memo:
+            memo[key] = compute()
+        return cast(T, memo[key])
 
     @property
     def scale_design(self) -> Design | None:

@@ -18,11 +18,11 @@ from bayeslin.render.numbers import number
 
 
 def predict_block(fitted: Fitted[Any], block: Block, level: float) -> tuple[Array, Array]:
-    """Prediction's five rows, and whether each row of the block is extrapolated."""
+    """Prediction's five rows, and each row's leverage, which is infinite if it is inestimable."""
     basis, noise, x = fitted.basis, fitted.noise(block), block.x
     values, leverage = np.empty((5, len(block))), np.empty(len(block))
     if not len(block):
-        return values, leverage > 0
+        return values, leverage
     for at in x.portions():
         targets = Targets.of_rows(basis, x[at])
         weights = noise.weights[at] if isinstance(noise.weights, np.ndarray) else noise.weights
@@ -31,7 +31,7 @@ def predict_block(fitted: Fitted[Any], block: Block, level: float) -> tuple[Arra
         leverage[at] = np.where(targets.estimable, targets.squared_length, np.inf)
     if block.offset is not None:
         values += block.offset
-    return values, fitted.domain.excludes(block, leverage)
+    return values, leverage
 
 
 class Predicted(NamedTuple):
@@ -44,7 +44,8 @@ class Predicted(NamedTuple):
 
 def predict_all(fitted: Fitted[Any], block: Block, level: float) -> Predicted:
     size, kept = block.rows.chunk.size, block.rows.kept
-    values, outside = predict_block(fitted, block, level)
+    values, leverage = predict_block(fitted, block, level)
+    outside = fitted.domain.excludes(block, leverage) if len(block) else leverage > 0
     unbounded = block.x[np.isnan(values[1])] if len(fitted.basis.aliased) else block.x[:0]
     targets = (Targets.of_rows(fitted.basis, unbounded[at]) for at in unbounded.portions())
     inestimable = sum(int(np.count_nonzero(~part.estimable)) for part in targets)
@@ -58,17 +59,18 @@ def predict_all(fitted: Fitted[Any], block: Block, level: float) -> Predicted:
 def predictive_sd(fitted: Fitted[Any], X: Array) -> Array:
     """√(variance of the mean + variance of the noise), for a fit on arrays."""
     basis, inference = fitted.basis, fitted.inference
-    noise = inference.sigma**2
-    if isinstance(inference, Exact | Sampled):
-        spread = inference.draws.noise_variance if isinstance(inference, Sampled) else None
-        noise = noise + inference.sigma_estimate(0.5)[1] ** 2 if spread is None else spread.mean()
+    noise = inference.sigma_moment(2) if isinstance(inference, Exact) else inference.sigma**2
+    if isinstance(inference, Sampled) and inference.draws.noise_variance is not None:
+        noise = inference.draws.noise_variance.mean()
+
+    def sd_of(targets: Targets) -> Array:
+        if isinstance(inference, Exact) and not len(fitted.dropped):  # its intervals cost far more
+            return inference.moments(targets)[1]
+        return fitted.estimate(targets, 0.5).se
 
     def work(block: Block) -> Array:
-        errors = (
-            fitted.estimate(Targets.of_rows(basis, block.x[at]), 0.5).se
-            for at in block.x.portions()
-        )
-        return np.asarray(np.hypot(np.hstack(list(errors)), (noise / basis.mean_weight) ** 0.5))
+        sds = np.hstack([sd_of(Targets.of_rows(basis, block.x[at])) for at in block.x.portions()])
+        return np.asarray(np.sqrt(sds**2 + noise / basis.mean_weight))
 
     return with_new_rows(lambda rows: rows.collect(work, basis.shift), fitted.design, X, {})
 

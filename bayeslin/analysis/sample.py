@@ -20,6 +20,10 @@ type _Drawn = dict[tuple[str, str], Array]
 
 def sample_rows(fitted: Fitted[Any], purpose: str, also: Sequence[int] = ()) -> Block:
     """The rows whose positions hash lowest, in their own order, and those at positions `also`."""
+    return fitted.once(("sample", *also), lambda: _draw(fitted, purpose, also))
+
+
+def _draw(fitted: Fitted[Any], purpose: str, also: Sequence[int]) -> Block:
     rows = fitted.rows(purpose).positioned()
 
     def lowest(priority: Array) -> Array:

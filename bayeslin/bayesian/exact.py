@@ -136,10 +136,13 @@ class Exact:
             below = np.where(variances > 0, ndtr(gap / np.sqrt(variances)), gap > 0)
         return np.asarray(np.clip(self.nodes[1] @ below, 0, 1))
 
+    def moments(self, targets: Targets) -> tuple[Array, Array]:
+        """Each target's mean and sd."""
+        return self._moments(targets, *self.mixture(targets))
+
     @cached_property
     def _coefficient_moments(self) -> tuple[Array, Array]:
-        targets = Targets(self.model.basis)
-        return self._moments(targets, *self.mixture(targets))
+        return self.moments(Targets(self.model.basis))
 
     @property
     def coef(self) -> Array:
@@ -163,7 +166,7 @@ class Exact:
     def mean_phi(self) -> Array:
         return self.rotation.phi(self.nodes[1] @ self._given_nodes[0])
 
-    def _sigma_moment(self, order: int, about: float = 0.0) -> float:
+    def sigma_moment(self, order: int, about: float = 0.0) -> float:
         if self.model.is_point_mass:
             return 0.0
         moment = self.lattice.weights @ (np.exp(self.lattice.points) - about) ** order
@@ -171,14 +174,14 @@ class Exact:
 
     @cached_property
     def sigma(self) -> float:
-        return self._sigma_moment(1)
+        return self.sigma_moment(1)
 
     def sigma_estimate(self, level: float) -> tuple[float, float, float, float]:
         """The mean, sd and interval of σ."""
         if self.model.is_point_mass:
             return 0.0, 0.0, 0.0, 0.0
         lower, upper = np.exp(self.lattice.quantiles(np.array([1 - level, 1 + level]) / 2))
-        return self.sigma, self._sigma_moment(2, self.sigma) ** 0.5, float(lower), float(upper)
+        return self.sigma, self.sigma_moment(2, self.sigma) ** 0.5, float(lower), float(upper)
 
     @cached_property
     def fvu(self) -> float:

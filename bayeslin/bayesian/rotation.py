@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.linalg.lapack import dgejsv
 
 from bayeslin.arrays import Array
 from bayeslin.bayesian.model import Model
+from bayeslin.decompositions import wide_svd
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,16 +67,7 @@ def rotate(model: Model) -> Rotation:
         matrix[rank:] = np.hstack([-inverse @ rows[:extra], inverse])
         rows, target, roots[rank:] = rows[extra:], target[extra:], 1
     if len(rows):
-        left, singular, right = _svd(rows)
+        left, singular, right = wide_svd(rows, complete=True)
         roots[: len(rows)], targets[: len(rows)] = singular, left.T @ target
         matrix[:, :rank] = matrix[:, :rank] @ right
     return Rotation(rank, offset, matrix, roots, targets)
-
-
-def _svd(rows: Array) -> tuple[Array, Array, Array]:
-    """U, s and a square V. Jacobi's slower method keeps small s when some priors are very tight."""
-    left, singular, right = np.linalg.svd(rows)
-    if singular[-1] > 1e-6 * singular[0]:
-        return left, singular, right.T
-    singular, right, left, work, *_ = dgejsv(rows.T, joba=2, jobu=1, jobv=0, jobr=0, jobp=0)
-    return left, singular * (work[0] / work[1]), right

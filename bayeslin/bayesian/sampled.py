@@ -1,6 +1,8 @@
 """A posterior known through draws from NUTS. It answers the same questions as the exact one."""
 
+import gc
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -22,10 +24,23 @@ __all__ = ["Diagnostics", "Sampled", "sample_posterior"]
 
 def sample_posterior(model: Model, sampling: Sampling, rows: Rows | None) -> "Sampled":
     coordinates = Coordinates.of(model, rows)  # any refusal comes before the slow import
-    from bayeslin.bayesian.nuts import run_nuts
+    with _collector_paused():
+        from bayeslin.bayesian.nuts import run_nuts
 
-    draws = with_noise_variance(model, run_nuts(coordinates, sampling), rows)
+        draws = with_noise_variance(model, run_nuts(coordinates, sampling), rows)
     return Sampled(model, sampling, draws, diagnose(model, draws))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Importing and compiling make millions of lasting objects, which it would scan many times."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 @dataclass(frozen=True, eq=False)

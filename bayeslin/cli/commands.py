@@ -1,5 +1,6 @@
 """The commands and their options, which are those of the library's functions."""
 
+import gc
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -195,3 +196,12 @@ def predict(
         bl.load(model), data, output, keep, level, options.get("weights")
     ):
         tell(f"Note: {note}")
+
+
+def run() -> None:
+    """The program. It ends soon, so collecting garbage while loading and leaving is wasted time."""
+    gc.set_threshold(200_000)
+    try:
+        main(prog_name="bayeslin")
+    finally:
+        gc.freeze()

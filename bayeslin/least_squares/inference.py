@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 from scipy.special import fdtrc, stdtr, stdtrit
 
 from bayeslin.arrays import Array
@@ -74,10 +75,20 @@ class LeastSquares:
     def _aliased_values(self) -> Array:
         """The η that minimises ‖w − Aη‖² + ‖η‖², over the slopes w."""
         basis = self.basis
-        slopes = basis.solved >= 1 - basis.first
-        aliases, coef = basis.aliases[slopes], basis.coef[basis.solved][slopes]
-        left, singular, right = np.linalg.svd(aliases, full_matrices=False)
-        return np.asarray(singular / (1 + singular**2) * (coef @ left) @ right)
+        aliases, coef = (
+            basis.aliases[1 - basis.first :],
+            basis.coef[basis.solved][1 - basis.first :],
+        )
+        gram = np.eye(len(coef)) + aliases @ aliases.T
+        if gram.trace() > 1e12:
+            left, singular, right = np.linalg.svd(aliases, full_matrices=False)
+            return np.asarray(singular / (1 + singular**2) * (coef @ left) @ right)
+        # η = Aᵀu, where (I + AAᵀ)·u = w. Each further round wins back digits that AAᵀ lost.
+        factor, u, eta = cho_factor(gram), np.zeros(len(coef)), np.zeros(len(basis.aliased))
+        for _ in range(4):
+            step = cho_solve(factor, coef - u - aliases @ eta)
+            u, eta = u + step, eta + step @ aliases
+        return eta
 
     @cached_property
     def coef(self) -> Array:

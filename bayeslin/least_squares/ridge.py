@@ -6,28 +6,16 @@ from functools import cached_property
 from operator import add
 
 import numpy as np
-from scipy.linalg.lapack import dgejsv
 from scipy.special import stdtrit
 
 from bayeslin.arrays import Array
 from bayeslin.data.rows import Block, Rows
+from bayeslin.decompositions import wide_svd
 from bayeslin.errors import BayeslinError
 from bayeslin.least_squares.inference import symmetric_estimates, symmetric_prediction
 from bayeslin.least_squares.sandwich import FULL_LEVERAGE
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.targets import Estimates, Noise, Prediction, Targets
-
-
-def _svd(matrix: Array) -> tuple[Array, Array, Array]:
-    """U, d and V. Beside a huge column, only Jacobi's method keeps the digits of a small one."""
-    lengths = np.linalg.norm(matrix, axis=0)
-    if lengths.max() <= 1e4 * lengths.min(initial=np.inf, where=lengths > 0):
-        right, singular, left = np.linalg.svd(matrix.T, full_matrices=False)
-        return left.T, singular, right
-    square = np.pad(matrix, [(0, matrix.shape[1] - len(matrix)), (0, 0)])
-    singular, left, right, (numerator, denominator, *_), _, _ = dgejsv(square, joba=0, jobp=0)
-    rank = len(matrix)
-    return left[:rank, :rank], singular[:rank] * numerator / denominator, right[:, :rank]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +41,11 @@ class Spectrum:
             effects = effects + basis.root[:, 0] * basis.shift[-1]
         if not root.size:
             raise BayeslinError("No predictor varies, so there is nothing for ridge to shrink.")
-        sds = np.linalg.norm(root, axis=0) / basis.total_weight**0.5
+        sds = np.sqrt(np.einsum("ij,ij->j", root, root)) / basis.total_weight**0.5
         if free:
             sds[basis.aliased[~basis.aliases[1:].any(axis=0)] - 1] = 0  # constant up to rounding
         scale = np.where(sds > 0, sds if standardize else 1.0, np.inf)
-        left, singular, right = _svd(root / scale)
+        left, singular, right = wide_svd(root / scale)
         unpenalised = np.zeros((free, len(singular)))
         return cls(basis, scale, np.vstack([unpenalised, left]), singular, right, effects @ left)
 
@@ -100,7 +88,11 @@ class Spectrum:
 
     @cached_property
     def _to_left(self) -> Array:
-        return self.basis.whitener @ self.left
+        """From rows of Z to the left vectors, each with rounding of its own size only."""
+        slopes = (
+            self.right / self.scale[:, None] / np.where(self.singular > 0, self.singular, np.inf)
+        )
+        return np.vstack([-self.means[:-1] @ slopes, slopes])
 
     def held_out(self, block: Block, penalties: Array) -> Iterator[tuple[slice, Array]]:
         """e/(1 − h) for each penalty, a run of rows at a time.

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from operator import add
+from typing import Any
 
 import numpy as np
 
@@ -49,6 +50,11 @@ class Solution:
             if role in ("weights", "counts")
         }
         return cls(rows.design, basis, moments, rows, rows.source.notes, roles, screen.missing)
+
+    @cached_property
+    def memo(self) -> dict[object, Any]:
+        """Small results of passes over the rows, which the fits of one solution share."""
+        return {}
 
     def without_rows(self) -> "Solution":
         return replace(self, rows=None)
@@ -115,7 +121,7 @@ def _refine(rows: Rows, moments: Moments, basis: Basis) -> Basis:
             residuals = residuals_of(block.xy)
             return float(residuals.dot(residuals if block.mass is None else residuals * block.mass))
 
-        return rows.reduce(squares, add, shift)
+        return float(rows.reduce(squares, add, shift))
 
     noisy = replace(basis, rss=1.0)
     if not basis.rss and total(noisy.residuals, basis.shift) < basis.rounding**2 / 4:

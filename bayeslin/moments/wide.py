@@ -38,14 +38,15 @@ def few_blocks(rows: Rows) -> list[Block] | None:
 
 def solve_wide(design: Design, blocks: list[Block], *, pivot: bool = False) -> Basis:
     """Solve on some columns that span the rest, and then express the rest in them."""
-    xy = np.hstack([block.xy.to_array() for block in blocks])
+    parts = [block.xy.to_array() for block in blocks]
+    xy = parts[0] if len(parts) == 1 else np.hstack(parts)
     mass = np.concatenate([block.precision * block.repeats for block in blocks])
     census, intercept = reduce(add, map(Census.of, blocks)), design.formula.intercept
     shift = rough_means(Matrix.dense(xy))
     shift[np.setdiff1d(np.arange(design.width), design.dense_columns)] = 0
     z = xy - shift[:, None] if intercept else xy
     spanning = _most_distinct if pivot else _spanning
-    chosen = spanning(z[design.first : -1], np.linalg.norm(xy[design.first : -1], axis=1))
+    chosen = spanning(z[design.first : -1], np.sqrt(np.vecdot(xy, xy))[design.first : -1])
     used = np.array([0, *(j for j in chosen + design.first if j), design.width])
     moments = block_moments(Matrix.dense(xy[used]), mass, census, shift[used], precise=True)
     small = factorise_surely(moments, intercept)
@@ -57,22 +58,26 @@ def solve_wide(design: Design, blocks: list[Block], *, pivot: bool = False) -> B
         wide[at] = values
         return wide
 
-    shift = shift if small.centred else np.zeros_like(shift)
+    if not intercept:
+        shift, z = (shift, xy - shift[:, None]) if small.centred else (np.zeros_like(shift), xy)
     weighted_q = small.whitener.T @ (xy[used[:-1]] - small.shift[:-1, None]) * mass
-    root = weighted_q @ (xy[:-1] - shift[:-1, None]).T
+    root = (z[:-1] @ weighted_q.T).T
     size = design.width - design.first
     at = used[design.first : -1] - design.first
     solved = np.delete(at, small.aliased)
     aliased = np.setdiff1d(np.arange(size), solved)
-    aliases = small.coef_map @ root[:, aliased + design.first]
+    to_solved = np.delete(small.coef_map, small.aliased, axis=0)
+    aliases = (root.T[aliased + design.first] @ to_solved.T).T
     if small.constant is not None:
-        aliases += np.outer(small.constant, shift[aliased + design.first])
-    lengths = np.sqrt(xy[aliased + design.first] ** 2 @ mass)
-    terms = small.column_lengths[small.first :] @ np.abs(aliases)
+        constant = np.delete(small.constant, small.aliased)
+        aliases[constant != 0] += np.outer(constant[constant != 0], shift[aliased + design.first])
+    lengths = np.sqrt(np.einsum("jm,jm,m->j", xy, xy, mass))[aliased + design.first]
+    sizes = np.abs(aliases)
+    terms = np.delete(small.column_lengths[small.first :], small.aliased) @ sizes
     if not pivot and (terms > WILD_COMBINATION * lengths).any():
         return solve_wide(design, blocks, pivot=True)
-    noise = np.outer(np.linalg.norm(small.coef_map, axis=1), 1e3 * EPSILON * lengths)
-    aliases[np.abs(aliases) <= noise] = 0
+    sizes /= np.linalg.norm(to_solved, axis=1)[:, None]
+    aliases[sizes <= 1e3 * EPSILON * lengths] = 0
     return replace(
         small,
         shift=shift,
@@ -84,7 +89,7 @@ def solve_wide(design: Design, blocks: list[Block], *, pivot: bool = False) -> B
         coef_map=widen(small.coef_map, at, size),
         constant=None if small.constant is None else widen(small.constant, at, size),
         aliased=aliased,
-        aliases=np.delete(aliases, small.aliased, axis=0),
+        aliases=aliases,
     )
 
 

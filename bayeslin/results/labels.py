@@ -24,7 +24,7 @@ def series(values: Array | Sequence[float], names: Any, name: str | None = None)
     """A new Series each time, so that nothing the user does to one reaches the result."""
     import pandas as pd
 
-    index = _index(names).view() if isinstance(names, tuple) else names
+    index = _index(names) if isinstance(names, tuple) else names
     return pd.Series(np.array(values), index, name=name, copy=False)
 
 

@@ -66,6 +66,10 @@ def squared_columns(fitted: Fitted[Any]) -> Array:
 
 
 def residual_sums(fitted: Fitted[Any]) -> ResidualSums:
+    return fitted.once(("residual sums", fitted.scale_design), lambda: _sum_residuals(fitted))
+
+
+def _sum_residuals(fitted: Fitted[Any]) -> ResidualSums:
     basis, rows = fitted.basis, fitted.rows("check()").positioned()
     squared = squared_columns(fitted)
     stored_at = np.searchsorted(fitted.design.dense_columns, squared) - len(

@@ -55,10 +55,10 @@ class Delimited(Reader):
         self._block_size = min(BLOCK_BYTES, len(head) * CHUNK_ROWS * 3 // (2 * len(self._head)))
 
     @contextmanager
-    def _open(self) -> Iterator[TextIO]:
+    def _open(self, default: str = "utf-8-sig") -> Iterator[TextIO]:
         with self.origin.open() as stream:
             binary = gzip.GzipFile(fileobj=stream) if self._compressed else stream
-            with io.TextIOWrapper(binary, self.options.encoding or "utf-8-sig") as text:
+            with io.TextIOWrapper(binary, self.options.encoding or default) as text:
                 yield text
 
     def _records(self, text: str, sep: str, first: int) -> Iterator[tuple[int, int, list[str]]]:
@@ -106,7 +106,7 @@ class Delimited(Reader):
     def loaders(
         self, positions: Mapping[str, int], labels: Collection[str], whole: bool
     ) -> Iterator[Loader]:
-        with self._open() as text:
+        with self._open("utf-8") as text:  # twice as fast, and any BOM is skipped with the header
             line = 1 + len(list(islice(text, self._above)))
             while True:
                 lines = text.read(-1 if whole else self._block_size) + text.readline()

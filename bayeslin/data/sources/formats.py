@@ -1,8 +1,8 @@
 """Files that store typed values: Parquet, Arrow, Excel and Stata."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,68 +16,78 @@ from bayeslin.data.sources.series import Raw, read_column
 from bayeslin.data.sources.text import Text
 from bayeslin.errors import BayeslinError, listed, unknown
 
-SLICE_VALUES = 6 << 20
+BATCH_VALUES = 1 << 21
 
 
 class Parquet(Reader):
-    """Read in slices, because Polars' own batches run ahead of the fit and grow in memory."""
+    """Polars reads a small file whole. Arrow streams a large one, in less memory than Polars."""
 
     def __init__(self, origin: Origin, options: File) -> None:
         super().__init__(origin, options)
         scan = self._scan()
-        self._keys = scan.collect_schema().names()
-        self._rows = scan.select(pl.len()).collect().item()
-        self.names = list(map(tidy, self._keys))
-        self.small = origin.size <= EAGER_BYTES and self._rows <= 32 * CHUNK_ROWS
+        self._schema = scan.collect_schema()
+        self.names = list(map(tidy, self._schema))
+        self.small = origin.size <= EAGER_BYTES and (
+            scan.select(pl.len()).collect().item() <= 32 * CHUNK_ROWS
+        )
 
     def _scan(self) -> pl.LazyFrame:
         return pl.scan_parquet(self.origin.source, glob=False, hive_partitioning=False)
 
-    def _batches(self, stream: IO[bytes], key: str) -> Iterator[Any]:
+    def _batches(self, keys: list[str]) -> Iterator[Any]:
         import pyarrow.parquet as pq
 
-        yield from pq.ParquetFile(stream).iter_batches(columns=[key])
+        with self.origin.open_for_arrow() as stream:
+            file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 20)
+            rows = max(2048, min(2 * CHUNK_ROWS, BATCH_VALUES // len(keys)))
+            yield from file.iter_batches(rows, columns=keys)
 
     def _declared_order(self, key: str) -> list[str]:
         """The order of a pandas Categorical or an ordered dictionary, which Polars drops."""
         order: dict[str, None] = {}
-        with self.origin.open() as stream:
-            for batch in self._batches(stream, key):
-                kind, written_by = batch[key].type, batch.schema.metadata or {}
-                if not hasattr(kind, "ordered") or not (kind.ordered or b"pandas" in written_by):
-                    break
-                order |= dict.fromkeys(batch[key].dictionary.to_pylist())
+        for batch in self._batches([key]):
+            kind, written_by = batch[key].type, batch.schema.metadata or {}
+            if not hasattr(kind, "ordered") or not (kind.ordered or b"pandas" in written_by):
+                break
+            order |= dict.fromkeys(batch[key].dictionary.to_pylist())
         return list(order)
 
     def loaders(
         self, positions: Mapping[str, int], labels: Collection[str], whole: bool
     ) -> Iterator[Loader]:
-        keys = {name: self._keys[i] for name, i in positions.items()}
-        scan = self._scan().select(pl.nth(sorted(set(positions.values())) or [0]))
-        for key, dtype in scan.collect_schema().items():
-            if dtype == pl.Categorical and (order := self._declared_order(key)):
-                scan = scan.with_columns(
-                    pl.selectors.by_name(key).cast(pl.String).cast(pl.Enum(order))
-                )
-        chunks = min(16, max(1, SLICE_VALUES // (CHUNK_ROWS * max(len(keys), 1))))
-        rows = max(self._rows, 1)
-        step, length = (rows, rows) if whole else (2 * CHUNK_ROWS, 2 * CHUNK_ROWS * -(-chunks // 2))
-        for start in range(0, rows, length):
-            frame = scan.slice(start, length).collect()
-            for at in range(0, max(len(frame), 1), step):
-                place = self.origin.place("row", range(start + at + 1, rows + 1))
-                yield partial(frame_block, frame.slice(at, step), keys, labels, place)
+        stored = self._schema.names()
+        keys = {name: stored[i] for name, i in positions.items()}
+        types = {key: self._schema[key] for key in keys.values() or stored[:1]}
+        for key, dtype in types.items():
+            if dtype == pl.Categorical:
+                order = self._declared_order(key)
+                types[key] = pl.Enum(order) if order else pl.String()
+        frames: Iterable[pl.DataFrame]
+        if whole:
+            frames = [self._scan().select(pl.selectors.by_name(*types)).collect()]
+        else:
+            frames = (
+                pl.DataFrame(batch.select(list(types))) for batch in self._batches(list(types))
+            )
+        start = 1
+        for frame in frames:
+            columns = [c if c.dtype == types[c.name] else c.cast(types[c.name]) for c in frame]
+            place = self.origin.place("row", range(start, start := start + len(frame)))
+            yield partial(frame_block, pl.DataFrame(columns), keys, labels, place)
 
 
 class Arrow(Parquet):
     def _scan(self) -> pl.LazyFrame:
         return pl.scan_ipc(self.origin.source, glob=False, hive_partitioning=False)
 
-    def _batches(self, stream: IO[bytes], key: str) -> Iterator[Any]:
+    def _batches(self, keys: list[str]) -> Iterator[Any]:
         import pyarrow as pa
 
-        file = pa.ipc.open_file(stream)
-        yield from map(file.get_batch, range(file.num_record_batches))
+        with self.origin.open_for_arrow() as stream:
+            names = pa.ipc.open_file(stream).schema.names
+            only = pa.ipc.IpcReadOptions(included_fields=sorted(map(names.index, keys)))
+            file = pa.ipc.open_file(stream, options=only)
+            yield from map(file.get_batch, range(file.num_record_batches))
 
 
 class ArrowStream(Parquet):
@@ -85,10 +95,11 @@ class ArrowStream(Parquet):
         with self.origin.open() as stream:
             return pl.read_ipc_stream(stream).lazy()
 
-    def _batches(self, stream: IO[bytes], key: str) -> Iterator[Any]:
+    def _batches(self, keys: list[str]) -> Iterator[Any]:
         import pyarrow as pa
 
-        yield from pa.ipc.open_stream(stream)
+        with self.origin.open_for_arrow() as stream:
+            yield from pa.ipc.open_stream(stream)
 
 
 class Stata(Reader):

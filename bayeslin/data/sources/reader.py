@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import IO
+from typing import IO, Any
 
 from bayeslin.data.sources.options import File, option
 from bayeslin.data.sources.reading import Block
@@ -33,6 +33,12 @@ class Origin:
 
     def open(self) -> IO[bytes]:
         return open(self.path, "rb") if self.content is None else io.BytesIO(self.content)
+
+    def open_for_arrow(self) -> Any:
+        """Arrow's own kind of file, which its threads read without Python's lock."""
+        import pyarrow as pa
+
+        return pa.OSFile(self.path) if self.content is None else pa.BufferReader(self.content)
 
     def _stat(self) -> tuple[int, int]:
         status = os.stat(self.path)
