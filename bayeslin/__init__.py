@@ -10,10 +10,8 @@ from bayeslin.version import __version__
 
 _HOMES = {
     "api.fits": ("ols", "bayes", "compare", "ridge"),
-    "api.choosing": (
-        *("select_degree", "cross_validate", "polynomial_features"),
-        *("anova", "rank_models", "table"),
-    ),
+    "api.choosing": ("select_degree", "cross_validate", "anova", "rank_models", "table"),
+    "api.features": ("polynomial_features",),
     "api.reporting": ("report",),
     "api.storage": ("save", "load"),
     "bayesian.priors": (
@@ -33,10 +31,10 @@ __all__ += [name for names in _HOMES.values() for name in names]
 if TYPE_CHECKING:
     from bayeslin.api.choosing import anova as anova
     from bayeslin.api.choosing import cross_validate as cross_validate
-    from bayeslin.api.choosing import polynomial_features as polynomial_features
     from bayeslin.api.choosing import rank_models as rank_models
     from bayeslin.api.choosing import select_degree as select_degree
     from bayeslin.api.choosing import table as table
+    from bayeslin.api.features import polynomial_features as polynomial_features
     from bayeslin.api.fits import bayes as bayes
     from bayeslin.api.fits import compare as compare
     from bayeslin.api.fits import ols as ols

@@ -12,12 +12,12 @@ from functools import cached_property
 import numpy as np
 
 from bayeslin.analysis.fitted import Fitted
+from bayeslin.analysis.pulls import grips, pulls
 from bayeslin.arrays import Array
 from bayeslin.bayesian.exact import Exact
-from bayeslin.bayesian.model import Model, Specification
-from bayeslin.bayesian.priors import Horseshoe
+from bayeslin.bayesian.model import Specification
 from bayeslin.bayesian.sampled import Sampled, sample_posterior
-from bayeslin.errors import BayeslinError, counted, listed
+from bayeslin.errors import counted, listed
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.moments.targets import Estimates, Targets
 from bayeslin.render.numbers import estimate, number, percent
@@ -25,31 +25,6 @@ from bayeslin.render.numbers import estimate, number, percent
 SHIFT = 0.2  # standard errors
 STRETCH = np.log(1.1)
 MOST_SENTENCES = 10
-
-
-def pulls(posterior: Exact | Sampled) -> dict[str, Array]:
-    """Each prior's share of every coefficient's move from least squares.
-
-    At the posterior mean the data's pull, −Δθ/σ², balances the priors', and each prior pulls only
-    along the function that it is a prior on. So Δθ splits into those directions in just one way.
-    """
-    model = posterior.model
-    parts = {part.subject: part.rows for part in model.gaussians}
-    for j, prior in model.others.items():
-        subject = "horseshoe's slopes" if isinstance(prior, Horseshoe) else model.names[j]
-        parts[subject] = np.vstack([parts.get(subject, model.rows[:0]), model.coef_map[j]])
-    if not parts:
-        return {}
-    parts = {
-        name: rows / np.linalg.norm(rows, axis=1, keepdims=True) for name, rows in parts.items()
-    }
-    moved = posterior.mean_phi * (np.arange(model.dimension) < model.basis.rank)
-    forces = np.linalg.lstsq(np.vstack(list(parts.values())).T, moved)[0]
-    shares = np.split(forces, np.cumsum([len(rows) for rows in parts.values()])[:-1])
-    return {
-        name: model.coef_map @ (share @ parts[name])
-        for name, share in zip(parts, shares, strict=True)
-    }
 
 
 @dataclass(frozen=True)
@@ -115,13 +90,12 @@ class Differences:
         plain = replace(model, specification=Specification(None, None))
         flat = replace(plain, gaussians=(), stated={}, free=model.free[:0])
         if flat.tail_order > 0:
-            few = f"few rows: with {counted(basis.df_resid, 'row')} to spare, " * (
-                basis.df_resid < 50
-            )
-            yield (
-                f"{few}the prior on σ, {model.sigma}, matters",
-                self._coefficients(Exact(flat, sampling)),
-            )
+            cause = f"the prior on σ, {model.sigma}"
+            if basis.df_resid < 50:
+                cause = (
+                    f"few rows: with {counted(basis.df_resid, 'row')} to spare, {cause}, matters"
+                )
+            yield cause, self._coefficients(Exact(flat, sampling))
         yield "prior", self._coefficients(self._under_gaussian_noise)
         if not model.specification.is_gaussian:
             student = "Student-t noise, which gives outlying rows less weight"
@@ -150,24 +124,15 @@ class Differences:
         """Shifts split exactly. A change of width goes to the prior that knows most of the term."""
         posterior = self._under_gaussian_noise
         model, shares = posterior.model, pulls(posterior)
-        grips = _grips(model)
-        tightest = np.array(list(grips))[np.argmax(list(grips.values()), axis=0)] if grips else ""
-        statements = {part.subject: part.statement for part in model.gaussians}
-        statements |= {model.names[j]: str(prior) for j, prior in model.stated.items()}
-        for subject, share in shares.items():
-            stated = statements.get(subject, "jointly")
-            words = (
-                f"the prior on {subject}, {stated}"
-                if "jointly" not in stated
-                else f"the prior on the {subject}"
-            )
+        narrowing = np.array(list(grips(model).values()))
+        for place, (subject, share) in enumerate(shares.items()):
             part = share / np.where(self.ols.se > 0, self.ols.se, np.nan)
-            yield _Step(f"the pull of {words}", part, np.where(tightest == subject, stretch, 0))
+            tightest = narrowing.argmax(axis=0) == place
+            yield _Step(f"the pull of {_prior_on(model, subject)}", part, stretch * tightest)
             shift = shift - part
         if isinstance(posterior, Sampled):
-            yield _Step(
-                "Monte Carlo error, which more draws would reduce", shift, stretch * (not shares)
-            )
+            cause = "Monte Carlo error, which more draws would reduce"
+            yield _Step(cause, shift, stretch * (not shares))
 
     @cached_property
     def _steps(self) -> list[_Step]:
@@ -235,40 +200,12 @@ class Differences:
         )
 
 
+def _prior_on(model: Model, subject: str) -> str:
+    if subject not in model.names:
+        return f"the prior on the {subject}"
+    preset = (part.statement for part in model.gaussians if part.subject == subject)
+    return f"the prior on {subject}, {model.stated.get(model.names.index(subject)) or next(preset)}"
+
+
 def _rounded_up(x: float) -> float:
     return max(math.ceil(100 * x), 1) / 100
-
-
-def _grips(model: Model) -> dict[str, Array]:
-    """The share of each coefficient's least-squares variance that each prior alone would remove."""
-    basis = model.basis
-    sigma = (basis.rss / basis.df_resid) ** 0.5
-    loadings = basis.coef_map.T / np.maximum(np.linalg.norm(basis.coef_map, axis=1), 1e-300)
-    grips: dict[str, Array] = {}
-    for part in model.gaussians:
-        _, singular, right = np.linalg.svd(part.rows[:, : basis.rank] * sigma, full_matrices=False)
-        grips[part.subject] = singular**2 / (1 + singular**2) @ (right @ loadings) ** 2
-    for j, prior in model.others.items():
-        subject = "horseshoe's slopes" if isinstance(prior, Horseshoe) else model.names[j]
-        grips[subject] = np.maximum(grips.get(subject, 0), 0.5 * (loadings[:, j] @ loadings) ** 2)
-    return grips
-
-
-def require_same_model(fit: Fitted[LeastSquares], posterior: Fitted[Exact | Sampled]) -> None:
-    """The same terms, and the same sums of squares, which loaded models have too."""
-    a, b = fit.design, posterior.design
-    if a.names != b.names or a.response != b.response:
-        apart = set(a.names) ^ set(b.names) | {a.response} ^ {b.response}
-        raise BayeslinError(
-            f"The two fits have different terms ({listed(sorted(apart)) or 'in another order'}). "
-            "Fit both with one formula, or call compare(formula, data)."
-        )
-    one, other = fit.basis, posterior.basis
-    noise = 1e-6 * np.linalg.norm(one.coef_map, axis=1) * (one.rss + one.rounding**2) ** 0.5
-    squares = [basis.rss / basis.mean_weight for basis in (one, other)]
-    same = one.n == other.n and math.isclose(*squares, rel_tol=1e-7)
-    if not same or (np.abs(one.coef - other.coef) > noise + 1e-8 * np.abs(one.coef)).any():
-        raise BayeslinError(
-            f"The two fits use different rows or weights ({one.n:,} and {other.n:,} rows). Fit "
-            "both on the same data, or call compare(formula, data)."
-        )

@@ -1,5 +1,6 @@
 """Whether fits are of the same observations, told from hashes so that no rows are gathered."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from bayeslin.arrays import Array
 from bayeslin.data.formula.expressions import variables
 from bayeslin.data.groups import scramble
 from bayeslin.data.rows import Block
-from bayeslin.errors import BayeslinError
+from bayeslin.errors import BayeslinError, listed
 
 
 class _Marks(NamedTuple):
@@ -73,3 +74,23 @@ def _keys(*columns: Any) -> Array:
     for column in columns:
         keys = scramble(keys + np.asarray(column, dtype=float).view(np.uint64))
     return keys
+
+
+def require_same_model(fit: Fitted[Any], posterior: Fitted[Any]) -> None:
+    """The same terms, and the same sums of squares, which loaded models have too."""
+    a, b = fit.design, posterior.design
+    if a.names != b.names or a.response != b.response:
+        apart = set(a.names) ^ set(b.names) | {a.response} ^ {b.response}
+        raise BayeslinError(
+            f"The two fits have different terms ({listed(sorted(apart)) or 'in another order'}). "
+            "Fit both with one formula, or call compare(formula, data)."
+        )
+    one, other = fit.basis, posterior.basis
+    noise = 1e-6 * np.linalg.norm(one.coef_map, axis=1) * (one.rss + one.rounding**2) ** 0.5
+    squares = [basis.rss / basis.mean_weight for basis in (one, other)]
+    same = one.n == other.n and math.isclose(*squares, rel_tol=1e-7)
+    if not same or (np.abs(one.coef - other.coef) > noise + 1e-8 * np.abs(one.coef)).any():
+        raise BayeslinError(
+            f"The two fits use different rows or weights ({one.n:,} and {other.n:,} rows). Fit "
+            "both on the same data, or call compare(formula, data)."
+        )

@@ -6,13 +6,14 @@ from numbers import Real
 from typing import Any
 
 from bayeslin.analysis import fitting
-from bayeslin.analysis.differences import require_same_model
 from bayeslin.analysis.fitted import Fitted
+from bayeslin.analysis.same_rows import require_same_model
 from bayeslin.bayesian.draws import Sampling
 from bayeslin.bayesian.presets import specify
 from bayeslin.data.binding import Selection, with_selection
 from bayeslin.errors import BayeslinError, require_choice, require_whole
-from bayeslin.least_squares.ridge import Ridge, Spectrum
+from bayeslin.least_squares.ridge import Ridge
+from bayeslin.least_squares.spectrum import Spectrum
 from bayeslin.moments.solving import Solution
 from bayeslin.results.comparison import Comparison
 from bayeslin.results.fit import Fit

@@ -11,7 +11,7 @@ from bayeslin.errors import BayeslinError
 from bayeslin.render.document import Bullets, Document, Grid, Heading, Paragraph, Part, Picture
 from bayeslin.render.files import check_suffix, write_document
 from bayeslin.render.plots.series import MOST_PANELS
-from bayeslin.results import summaries
+from bayeslin.results import summaries, words
 from bayeslin.results.base import Result
 from bayeslin.results.comparison import Comparison
 from bayeslin.results.findings import findings
@@ -81,7 +81,7 @@ def _estimates(result: Reportable) -> Iterator[Part]:
             yield replace(part, caption=f"Estimates for {result.formula}.")
             if isinstance(result, Comparison):
                 yield Paragraph(
-                    f"Least squares: {' '.join(summaries.fit_statistics(result.ols._fitted))}"
+                    f"Least squares: {' '.join(words.fit_statistics(result.ols._fitted))}"
                 )
                 return
         else:

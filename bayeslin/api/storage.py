@@ -29,8 +29,9 @@ from bayeslin.data.formula.parser import Formula, parse_formula
 from bayeslin.data.formula.transforms import OrthogonalPolynomials, Powers, Spline, Standardised
 from bayeslin.errors import BayeslinError
 from bayeslin.least_squares.inference import LeastSquares
-from bayeslin.least_squares.ridge import Ridge, Spectrum
+from bayeslin.least_squares.ridge import Ridge
 from bayeslin.least_squares.sandwich import Sandwich
+from bayeslin.least_squares.spectrum import Spectrum
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.solving import Solution
 from bayeslin.moments.sums import Census, Moments

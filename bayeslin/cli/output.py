@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 import bayeslin as bl
+from bayeslin.analysis import posteriors
 from bayeslin.bayesian.sampled import Sampled
 from bayeslin.errors import BayeslinError
 from bayeslin.results import summaries
@@ -103,9 +104,9 @@ def _fit(result: Result[Any]) -> dict[str, Any]:
         by_term |= {"t": inference.t, "p": inference.p}
         scalars += ["adj_r2", "mse", "f", "f_p", "loglik", "aic", "bic", "df_resid", "se_kind"]
     elif isinstance(result, Posterior):
-        by_term["prob_positive"] = summaries.probability_positive(fitted)
+        by_term["prob_positive"] = posteriors.probability_positive(fitted)
         scalars += ["engine", "log_evidence", "priors"]
-        rows = summaries.noise_estimates(inference, summaries.LEVEL)
+        rows = posteriors.noise_estimates(inference, summaries.LEVEL)
         more["noise"] = {
             k: dict(zip(("value", "sd", "lower", "upper"), v, strict=True)) for k, v in rows.items()
         }

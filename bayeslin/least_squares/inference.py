@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 from scipy.special import fdtrc, stdtr, stdtrit
 
 from bayeslin.arrays import Array
@@ -84,9 +83,9 @@ class LeastSquares:
             left, singular, right = np.linalg.svd(aliases, full_matrices=False)
             return np.asarray(singular / (1 + singular**2) * (coef @ left) @ right)
         # η = Aᵀu, where (I + AAᵀ)·u = w. Each further round wins back digits that AAᵀ lost.
-        factor, u, eta = cho_factor(gram), np.zeros(len(coef)), np.zeros(len(basis.aliased))
+        inverse, u, eta = np.linalg.inv(gram), np.zeros(len(coef)), np.zeros(len(basis.aliased))
         for _ in range(4):
-            step = cho_solve(factor, coef - u - aliases @ eta)
+            step = inverse @ (coef - u - aliases @ eta)
             u, eta = u + step, eta + step @ aliases
         return eta
 

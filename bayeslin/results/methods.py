@@ -12,7 +12,7 @@ from bayeslin.bayesian.sampled import Sampled
 from bayeslin.errors import counted, listed
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.render.numbers import number
-from bayeslin.results import summaries
+from bayeslin.results import words
 from bayeslin.version import __version__
 
 _SCHEMES = {
@@ -55,7 +55,7 @@ def _data(fitted: Fitted[Any]) -> Iterator[str]:
 def _estimator(fitted: Fitted[Any]) -> Iterator[str]:
     inference = fitted.inference
     if isinstance(inference, LeastSquares):
-        errors = summaries.errors_in_words(inference)
+        errors = words.errors_in_words(inference)
         yield f"Least squares was used with {errors}, and two-sided tests from Student's t."
     elif isinstance(inference, Exact | Sampled):
         specification = inference.model.specification
@@ -64,9 +64,9 @@ def _estimator(fitted: Fitted[Any]) -> Iterator[str]:
             noise += f" noise, with log σ {specification.scale_design.formula.text},"
         else:
             noise += " noise"
-        priors = "; ".join(summaries.prior_lines(inference))
+        priors = "; ".join(words.prior_lines(inference))
         yield f"The Bayesian model has {noise} and these priors ({priors})."
-        yield f"The posterior is from the {summaries.engine_in_words(inference)}."
+        yield f"The posterior is from the {words.engine_in_words(inference)}."
         if isinstance(inference, Exact):
             draws = inference.sampling.draws * inference.sampling.chains
             seed = inference.sampling.seed

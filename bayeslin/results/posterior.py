@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayeslin.analysis import fitting, hypotheses
+from bayeslin.analysis import fitting, hypotheses, posteriors
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
 from bayeslin.bayesian.exact import Exact
@@ -16,7 +16,7 @@ from bayeslin.errors import BayeslinError, require_whole, warn
 from bayeslin.moments.solving import Solution
 from bayeslin.render.document import Document
 from bayeslin.render.plots.series import BAYESIAN
-from bayeslin.results import labels, summaries
+from bayeslin.results import labels, summaries, words
 from bayeslin.results.base import Result
 from bayeslin.results.labels import DataFrame, Series, require_level
 
@@ -46,7 +46,7 @@ class Posterior(Result[Exact | Sampled]):
     @property
     def priors(self) -> dict[str, str]:
         """Each prior in words, in the data's own units."""
-        return summaries.prior_statements(self._fitted.inference)
+        return words.prior_statements(self._fitted.inference)
 
     @property
     def draws(self) -> DataFrame:
@@ -80,7 +80,7 @@ class Posterior(Result[Exact | Sampled]):
         fitted, posterior = self._fitted, self._fitted.inference
         values = fitted.coefficients(require_level(level))
         columns = dict(zip(("coef", "sd", "lower", "upper"), values, strict=True))
-        columns["prob_positive"] = summaries.probability_positive(fitted)
+        columns["prob_positive"] = posteriors.probability_positive(fitted)
         if isinstance(posterior, Sampled):
             for name in ("r_hat", "ess_bulk", "ess_tail"):
                 columns[name] = getattr(posterior.diagnostics, name)[: len(values.value)]
@@ -88,7 +88,7 @@ class Posterior(Result[Exact | Sampled]):
 
     def noise_table(self, level: float = 0.95) -> DataFrame:
         """`value`, `sd`, `lower` and `upper` for σ, R², 1 − R² and any other noise parameter."""
-        rows = summaries.noise_estimates(self._fitted.inference, require_level(level))
+        rows = posteriors.noise_estimates(self._fitted.inference, require_level(level))
         return labels.matrix(
             np.array(list(rows.values())), tuple(rows), ("value", "sd", "lower", "upper")
         )

@@ -8,7 +8,8 @@ import numpy as np
 
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
-from bayeslin.least_squares.ridge import Ridge, Spectrum
+from bayeslin.least_squares.ridge import Ridge
+from bayeslin.least_squares.spectrum import Spectrum
 from bayeslin.moments.solving import Solution, pivoted
 from bayeslin.render import plots
 from bayeslin.render.document import Document

@@ -8,7 +8,7 @@ from typing import Any
 from bayeslin.errors import listed, require_choice, require_whole, unknown
 from bayeslin.render.document import Document, Grid, Numeric
 from bayeslin.render.numbers import estimate, number, percent, span, whole
-from bayeslin.results import summaries
+from bayeslin.results import words
 from bayeslin.results.base import Result
 from bayeslin.results.fit import Fit
 from bayeslin.results.labels import require_level
@@ -69,7 +69,7 @@ def side_by_side(
     fits = list(models.values())
     footer = [
         ["Observations", *(whole(model.n) for model in fits)],
-        ["R²", *(Numeric(summaries.r_squared(model.fvu)) for model in fits)],
+        ["R²", *(words.r_squared(model.fvu) for model in fits)],
         ["σ", *(number(model.sigma, digits or 4) for model in fits)],
     ]
     if len({model._fitted.design.response for model in fits}) > 1:
@@ -99,7 +99,7 @@ def _notes(models: Mapping[str, Result[Any]], brackets: str, level: float) -> It
     holders: dict[str, list[str]] = {}
     for name, model in models.items():
         if isinstance(model, Fit):
-            errors = summaries.errors_in_words(model._fitted.inference)
+            errors = words.errors_in_words(model._fitted.inference)
             held = (
                 errors
                 if brackets == "se"

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayeslin as bl
-from bayeslin.analysis.differences import pulls
+from bayeslin.analysis.pulls import pulls
 
 FORMULA, PRIOR = "mpg ~ wt + hp + am", {"wt": bl.Normal(-6, 0.5)}
 
