@@ -15,7 +15,7 @@ from bayeslin.analysis.fitted import Fitted
 from bayeslin.analysis.pulls import grips, pulls
 from bayeslin.arrays import Array
 from bayeslin.bayesian.exact import Exact
-from bayeslin.bayesian.model import Specification
+from bayeslin.bayesian.model import Model, Specification
 from bayeslin.bayesian.sampled import Sampled, sample_posterior
 from bayeslin.errors import counted, listed
 from bayeslin.least_squares.inference import LeastSquares
