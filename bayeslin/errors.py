@@ -65,5 +65,5 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     except ModuleNotFoundError as error:
         raise BayeslinError(
             f"{purpose} needs the {extra!r} extra, which is not installed. "
-            f'In the bayeslin checkout, run: pip install ".[{extra}]"'
+            f'In the same environment, run: pip install "bayeslin[{extra}]"'
         ) from error

@@ -134,7 +134,7 @@ def choose_degree(
     scores = cross_validate(rows, folds, column_sets)
     degree = _lowest_good_degree(scores, rule)
     if np.isnan(scores.mse).any():
-        notes.append("Degrees with NaN errors have more coefficients than the training rows allow.")
+        notes.append("An error is NaN where some fold's training rows do not determine the fit.")
     solution, test_mse, skipped = solve(family.rows(degree)), np.nan, scores.skipped
     if TEST in folds.labels:
         screen = folds.keeping(selection.screen, test=True)

@@ -98,11 +98,10 @@ class Differences:
             yield cause, self._coefficients(Exact(flat, sampling))
         yield "prior", self._coefficients(self._under_gaussian_noise)
         if not model.specification.is_gaussian:
-            student = "Student-t noise, which gives outlying rows less weight"
-            varying = "noise whose spread changes, which gives noisy rows less weight"
-            kinds = [student] * (model.specification.noise == "student")
-            kinds += [varying] * (model.specification.scale_design is not None)
-            yield f"a different noise model: the posterior has {' and '.join(kinds)}", self.bayes
+            kinds = ["Student-t noise"] * (model.specification.noise == "student")
+            kinds += ["a spread that changes"] * (model.specification.scale_design is not None)
+            cause = f"a different noise model: with {listed(kinds)}, noisy rows weigh less"
+            yield cause, self.bayes
         elif isinstance(posterior, Sampled) and model.is_conjugate:
             size = counted(sampling.draws * sampling.chains, "draw")
             yield (
@@ -153,6 +152,12 @@ class Differences:
         sizes = np.nan_to_num(np.abs(shares))
         order = [i for i in np.argsort(-sizes) if sizes[i] >= sizes.max() / 4]
         return "; and also ".join(self._steps[i].cause for i in order[:3])
+
+    @property
+    def agree(self) -> bool:
+        shift, ratio = self.shift_and_ratio
+        with np.errstate(divide="ignore"):
+            return not ((np.abs(shift) > SHIFT) | (np.abs(np.log(ratio)) > STRETCH)).any()
 
     def explanation(self) -> list[str]:
         names, (shift, ratio) = self.fit.design.names, self.shift_and_ratio

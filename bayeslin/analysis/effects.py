@@ -39,6 +39,8 @@ class Effects:
 
 
 def _predictor(design: Design, name: str) -> str:
+    if not isinstance(name, str):
+        raise BayeslinError(f"Name one column at a time, as text, and not {name!r}.")
     names = design.array_names or design.formula.predictors
     wrapped = [
         f for f in design.formula.factors.values() if f.label == name and len(variables(f)) == 1
@@ -193,6 +195,8 @@ def _average(
     level: float,
 ) -> Effects:
     design, basis = fitted.design, fitted.basis
+    if not isinstance(by, str | None):
+        raise BayeslinError(f"by= takes one column's name, not {by!r}. Set others with at=.")
     if not isinstance(at, Mapping | None):
         raise BayeslinError("at= takes columns and values, as in at={'z': [0, 1]}.")
     given = {

@@ -75,6 +75,8 @@ def partial_effect(fits: Fits, sample: Block, name: str, level: float) -> Panel:
     fitted = list(fits.values())[-1]
     design = fitted.design
     points, levels = get_column(design, sample.rows.columns, name), levels_of(design, name)
+    if not isinstance(points, Labels) and not levels and set(np.unique(points)) == {0, 1}:
+        levels = (0, 1)
     shown = np.ones(len(sample), dtype=bool)
     grid: Any
     if isinstance(points, Labels) or levels:

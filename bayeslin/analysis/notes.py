@@ -1,6 +1,6 @@
 """What a reader must know about a fit. An Alarm is a note that is also a warning."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,10 @@ import numpy as np
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.bayesian.exact import Exact
 from bayeslin.bayesian.sampled import Sampled
+from bayeslin.data.columns import Level
 from bayeslin.errors import counted, listed
 from bayeslin.least_squares.clusters import FEW_CLUSTERS
+from bayeslin.least_squares.folds import SET_ASIDE
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.moments.targets import Targets
 from bayeslin.render.numbers import number
@@ -29,10 +31,12 @@ def notes(fitted: Fitted[Any]) -> list[str]:
 
 
 def dropped_note(dropped: Mapping[str, int]) -> list[str]:
-    if not dropped:
-        return []
-    causes = listed((f"{count:,} with {cause}" for cause, count in dropped.items()), 12)
-    return [f"Dropped {counted(sum(dropped.values()), 'row')}: {causes}."]
+    lost = {cause: count for cause, count in dropped.items() if cause != SET_ASIDE}
+    causes = listed((f"{count:,} with {cause}" for cause, count in lost.items()), 12)
+    found = [f"Dropped {counted(sum(lost.values()), 'row')}: {causes}."] if lost else []
+    if SET_ASIDE in dropped:
+        found.append(f"The fit leaves out a test set of {counted(dropped[SET_ASIDE], 'row')}.")
+    return found
 
 
 def _on_the_data(fitted: Fitted[Any]) -> Iterator[str]:
@@ -42,6 +46,8 @@ def _on_the_data(fitted: Fitted[Any]) -> Iterator[str]:
     for name, kind in design.kinds.items():
         if kind in ("date", "duration"):
             yield f"The unit of {name} is days{', counted from 1970-01-01' * (kind == 'date')}."
+    for label, coding in design.codings.items():
+        yield from _lookalikes(label, coding.levels)
     if basis.census.log_weights or basis.total_weight != basis.n:
         yield (
             "σ is for a row of weight 1. Unless predict is given weights, it assumes the mean "
@@ -55,6 +61,17 @@ def _on_the_data(fitted: Fitted[Any]) -> Iterator[str]:
         yield "R² is uncentred: with no constant in the model, it is measured about 0."
     if not basis.rss and not basis.tss:
         yield f"{design.response} is constant, so R² is undefined."
+
+
+def _lookalikes(label: str, levels: Sequence[Level]) -> Iterator[str]:
+    seen: dict[str, str] = {}
+    for level in (level for level in levels if isinstance(level, str) and len(level) > 1):
+        if (first := seen.setdefault(level.casefold().strip(" ."), level)) != level:
+            yield (
+                f"{label} has both {first!r} and {level!r} as levels. If they mean the same, mend "
+                "the spelling."
+            )
+            return
 
 
 def _aliasing(fitted: Fitted[Any], places: Any, outcome: str) -> Iterator[str]:
@@ -94,11 +111,17 @@ def _on_least_squares(fitted: Fitted[LeastSquares]) -> Iterator[str]:
         why = (
             "it rests on a row of leverage 1, whose residual is 0 whatever its noise"
             if sandwich.pinned is not None
-            else "with so few clusters, its variance comes out as zero or less"
+            else "the clusters give it a variance of zero or less"
         )
         yield Alarm(f"The {sandwich.kind} standard error of {listed(lost)} is undefined: {why}.")
     elif np.isnan(inference.overall.f) and basis.rank > basis.centred:
         yield f"F is undefined: the {sandwich.kind} covariance cannot test so many slopes at once."
+    absorbed = inference.absorbed
+    if terms := [term for term, at in fitted.design.terms.items() if absorbed[at].any()]:
+        yield (str if lost else Alarm)(  # one warning is enough
+            f"Some columns of {listed(terms)} each lie within one cluster, which leaves their "
+            "standard errors, and the intercept's, undefined or far too small. Other terms' hold."
+        )
     if sandwich.clusters and min(sandwich.clusters) < FEW_CLUSTERS:
         few = f"There are only {min(sandwich.clusters)} clusters"
         if sandwich.kind == "CR2":

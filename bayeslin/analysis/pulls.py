@@ -1,6 +1,5 @@
 """What each prior does to the coefficients: how far it moves them, and how it narrows them."""
 
-
 import numpy as np
 
 from bayeslin.arrays import Array

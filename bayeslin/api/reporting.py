@@ -14,7 +14,7 @@ from bayeslin.render.plots.series import MOST_PANELS
 from bayeslin.results import summaries, words
 from bayeslin.results.base import Result
 from bayeslin.results.comparison import Comparison
-from bayeslin.results.findings import findings
+from bayeslin.results.findings import caveat, findings
 from bayeslin.results.methods import methods
 from bayeslin.results.posterior import Posterior
 from bayeslin.results.ridge import RidgeFit
@@ -50,6 +50,10 @@ def _parts(result: Reportable) -> Iterator[Part]:
     yield Bullets(findings(first))
     if isinstance(result, Comparison):
         yield from map(Paragraph, result._differences.explanation())
+        if not result._differences.agree:
+            yield Paragraph("By the posterior:")
+            yield Bullets(findings(last._fitted))
+    yield Paragraph(caveat(first))
     if checks and not checks.ok:
         yield Paragraph(
             f"Read these with care: the checks found problems ({', '.join(checks.problems)})."

@@ -16,6 +16,7 @@ from bayeslin.data.screening import Screen, Screened
 from bayeslin.errors import BayeslinError, counted, require_whole
 
 TEST = -1
+SET_ASIDE = "a place in the test set"
 LISTED_ROWS = 1 << 20  # with more, a hash of the position balances the folds well enough
 MOST_FOLDS = 1_000
 
@@ -41,7 +42,7 @@ class Folds:
         """The screen for the test set alone, or for all but it."""
         if TEST not in self.labels:
             return screen
-        return replace(screen, veto=("a place in the test set", partial(self._elsewhere, test)))
+        return replace(screen, veto=(SET_ASIDE, partial(self._elsewhere, test)))
 
     def _elsewhere(self, test: bool, rows: Screened) -> Array:
         return np.asarray((self(rows) == TEST) != test)

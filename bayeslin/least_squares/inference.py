@@ -139,6 +139,16 @@ class LeastSquares:
             undefined |= moved > 1e-18 * targets.squared_length
         return np.where(undefined, np.nan, variance)
 
+    @cached_property
+    def absorbed(self) -> Array:
+        """The columns of Z whose scores sum to zero in every cluster, as a cluster's dummy does."""
+        basis = self.basis
+        if not (self.sandwich and self.sandwich.clusters and basis.rss):
+            return np.zeros(len(basis.whitener), dtype=bool)
+        columns = basis.root + np.outer(basis.root[:, 0], basis.shift[:-1])
+        robust = np.abs(np.einsum("jk,jk->k", columns, self.meat @ columns))
+        return np.asarray(robust < DEGENERATE * self.residual_variance * basis.column_lengths**2)
+
     def df(self, targets: Targets) -> Any:
         if self.sandwich is None:
             return self.basis.df_resid

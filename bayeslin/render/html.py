@@ -33,7 +33,7 @@ _FRAGMENT_STYLE = """
 .bayeslin .scroll table tbody th { font-weight: normal }
 .bayeslin .scroll table .left { text-align: left }
 .bayeslin .scroll table .center { text-align: center }
-.bayeslin .scroll table .long { white-space: normal; overflow-wrap: anywhere; min-width: 11em }
+.bayeslin .scroll table .long { white-space: normal; overflow-wrap: anywhere; min-width: 16em }
 .bayeslin .scroll table :is(.rule, thead + tbody > :first-child) { border-top: 1px solid }
 .bayeslin .group div { border-bottom: 1px solid }
 .bayeslin sup { font-size: .75em; line-height: 0 }

@@ -103,7 +103,7 @@ def _add_table(file: Any, grid: Grid) -> None:
             _rule(cell, top=top, bottom=8 if last else 4 * (at < 0 and bool(text)))
             paragraph = cell.paragraphs[0]
             _fill(paragraph, text, column, size)
-            paragraph.paragraph_format.keep_with_next = len(rows) < 25 or body_row < 0
+            paragraph.paragraph_format.keep_with_next = len(rows) < 12 or body_row < 2
 
 
 def _fill(paragraph: Any, text: str, column: Column, size: float) -> None:

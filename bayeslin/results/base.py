@@ -228,7 +228,8 @@ class Result[I: Inference](Printable):
         fitted, solution = self._fitted, self._fitted.solution
         self._require_updatable()
         roles = {"weights": weights, "counts": counts}
-        for role, name in solution.roles.items():
+        for role in roles.keys() & solution.roles.keys():
+            name = solution.roles[role]
             if roles[role] is None and name is None:
                 raise BayeslinError(f"The fit had {role}, so the new rows need {role}= too.")
             roles[role] = name if roles[role] is None else roles[role]

@@ -109,14 +109,14 @@ class Sensitivity(Printable):
         header = ["", *(f"×1/{1 / s:g}" if s < 1 else f"×{s:g}" for s in SHOWN_SCALES)]
         caption = "Posterior means with the scale of every coefficient's prior multiplied."
         near = sorted(
-            (t for t in sweep.tips if 0.01 < t.scale < 100), key=lambda t: abs(np.log(t.scale))
+            (t for t in sweep.tips if 0.1 < t.scale < 10), key=lambda t: abs(np.log(t.scale))
         )
         tips = [
             f"{self._names[tip.coefficient]}: at {number(tip.scale, 2)} times the stated scales, "
             f"{tip.change}."
             for tip in near[:MOST_LINES]
         ]
-        low, high = max(sweep.scales[0], 0.01), min(sweep.scales[-1], 100)
+        low, high = max(sweep.scales[0], 0.1), min(sweep.scales[-1], 10)
         steady = f"No conclusion tips between {low:g} and {high:g} times the stated scales."
         lines = [*(sweep.conflicts or ["No prior conflicts with the data."]), *(tips or [steady])]
         return [Grid(header, rows, caption), Bullets(lines)]

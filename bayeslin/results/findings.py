@@ -1,7 +1,9 @@
 """What a fit found, in sentences that claim no more than it shows."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,14 +11,19 @@ import numpy as np
 
 from bayeslin.analysis import effects
 from bayeslin.analysis.fitted import Fitted
+from bayeslin.bayesian.priors import Bounded
+from bayeslin.bayesian.sampled import Sampled
+from bayeslin.data.design import Design
 from bayeslin.data.formula.expressions import variables
-from bayeslin.errors import BayeslinError, counted
+from bayeslin.data.layout import Product
+from bayeslin.errors import BayeslinError, counted, listed
 from bayeslin.least_squares.inference import LeastSquares
-from bayeslin.moments.targets import Estimates
+from bayeslin.moments.targets import Estimates, Targets
 from bayeslin.render.numbers import estimate, percent
 from bayeslin.results.summaries import LEVEL
 
 MOST_FINDINGS = 8
+MOST_LEVELS = 8  # a factor with more is there to absorb variation, and is left to the table
 MOST_AVERAGES = 4
 
 
@@ -28,6 +35,11 @@ class _Claim:
     value: float
     lower: float
     upper: float
+    forced: bool = False  # the prior allows only this sign
+
+    @classmethod
+    def of(cls, where: str, estimates: Estimates, j: int = 0, forced: bool = False) -> "_Claim":
+        return cls(where, estimates.value[j], estimates.lower[j], estimates.upper[j], forced)
 
     @property
     def strength(self) -> float:
@@ -36,24 +48,33 @@ class _Claim:
 
 def findings(fitted: Fitted[Any]) -> list[str]:
     design, basis, fvu = fitted.design, fitted.basis, fitted.inference.fvu
-    claims = [claim for claim in _claims(fitted) if np.isfinite([claim.value, claim.upper]).all()]
+    alone, tangled = _split_terms(design)
+    claims = [*_from_coefficients(fitted, alone), *_from_averages(fitted, tangled)]
+    claims = [claim for claim in claims if np.isfinite([claim.value, claim.upper]).all()]
     shown = sorted(claims, key=lambda claim: -claim.strength)[:MOST_FINDINGS]
     kind = "confidence" if isinstance(fitted.inference, LeastSquares) else "credible"
     sentences = [_sentence(claim, design.response, kind) for claim in claims if claim in shown]
     if len(claims) > len(shown):
         sentences.append("These are the clearest differences; the table holds every term.")
+    if len(fitted.dropped):
+        unknown = ~Targets(basis).estimable
+        terms = [t for t, at in design.terms.items() if unknown[np.array(at) - design.first].any()]
+        sentences.append(
+            f"The data do not determine every coefficient of {listed(terms)}, because some "
+            "columns repeat others. Those in the table depend on which were left out."
+        )
     if np.isfinite(fvu):
         what = "variance" if basis.centred else "mean square"
         sentences.append(
             f"Over {counted(basis.n, 'observation')}, the model accounts for {percent(1 - fvu)} of "
             f"the {what} of {design.response}, and leaves {percent(fvu)} unexplained."
         )
-    if shown:
-        alike = " that are alike in the model's other columns" * (len(design.terms) > 1)
-        sentences.append(
-            f"These compare rows{alike}. On their own, they do not show what causes what."
-        )
     return sentences
+
+
+def caveat(fitted: Fitted[Any]) -> str:
+    held = ", each with the model's other columns held fixed" * (len(fitted.design.terms) > 1)
+    return f"These are associations{held}. On their own, they do not show what causes what."
 
 
 def _sentence(claim: _Claim, response: str, kind: str) -> str:
@@ -62,60 +83,94 @@ def _sentence(claim: _Claim, response: str, kind: str) -> str:
     way, interval = "higher" if sign > 0 else "lower", f"{percent(LEVEL)} {kind} interval"
     if claim.lower * claim.upper > 0 or not width:
         low, high = ends[::sign]
-        return f"On average, {response} is {size} {way} {claim.where} ({interval} {low} to {high})."
+        forced = ", though the prior allows no other direction" * claim.forced
+        return (
+            f"On average, {response} is {size} {way} {claim.where} ({interval} {low} to {high})"
+            f"{forced}."
+        )
     return (
         f"On average, {response} is estimated to be {size} {way} {claim.where}, but the direction "
         f"is uncertain: the {interval} runs from {ends[0]} lower to {ends[1]} higher."
     )
 
 
-def _claims(fitted: Fitted[Any]) -> Iterator[_Claim]:
-    """A coefficient can be read alone only if its columns enter no other term."""
-    design, coefficients = fitted.design, fitted.coefficients(LEVEL)
+def _between(name: str, level: object, base: object) -> str:
+    return f"where {name} is {level} than where it is {base}"
 
-    def claim(where: str, estimates: Estimates, j: int = 0) -> _Claim:
-        return _Claim(where, estimates.value[j], estimates.lower[j], estimates.upper[j])
 
+def _per_unit(fitted: Fitted[Any], name: str) -> str:
+    """A column of zeros and ones shows itself by having a mean square equal to its mean."""
+    basis, design = fitted.basis, fitted.design
+    if design.kinds.get(name) == "date":
+        return f"for each day later that {name} is"
+    if len(at := design.terms.get(name, [])) == 1:
+        column = basis.root[:, at[0]] + basis.root[:, 0] * basis.shift[at[0]]
+        if math.isclose(column @ column, column @ basis.root[:, 0], rel_tol=1e-12):
+            return _between(name, 1, 0)
+    return f"for each {'day' if design.kinds.get(name) == 'duration' else 'unit'} more of {name}"
+
+
+def _split_terms(design: Design) -> tuple[list[Product], list[str]]:
+    """Terms whose coefficients can be read alone, and the columns of all the others."""
     if design.array_names:
-        for j, name in enumerate(design.array_names, 1 - design.first):
-            yield claim(f"for each unit more of {name}", coefficients, j)
-        return
+        return list(design.products), []
     uses = Counter(name for term in design.formula.terms for name in variables(*term))
-    told: set[str] = set()
+    alone = []
     for product in design.products:
-        piece, start = product.pieces[0], product.start - design.first
-        own, coding = variables(piece.factor), piece.coding
-        if len(product.pieces) > 1 or any(uses[name] > 1 for name in own):
-            continue
-        if coding is None and piece.width == 1 and piece.first_number is None:
-            unit = "day" if design.kinds.get(piece.factor.label) in ("date", "duration") else "unit"
-            yield claim(f"for each {unit} more of {piece.factor.label}", coefficients, start)
-        elif coding and piece.reduced and coding.scheme == "treatment":
-            name = own[0] if effects.levels_of(design, own[0]) else piece.factor.label
-            base = coding.levels[coding.reference]
-            for j, level in enumerate((v for v in coding.levels if v != base), start):
-                yield claim(f"where {name} is {level} than where it is {base}", coefficients, j)
+        piece, coding = product.pieces[0], product.pieces[0].coding
+        plain = (
+            (piece.reduced and coding.scheme == "treatment")
+            if coding
+            else piece.first_number is None
+        )
+        if (
+            plain
+            and len(product.pieces) == 1
+            and all(uses[n] == 1 for n in variables(piece.factor))
+        ):
+            alone.append(product)
+    told = variables(*(product.pieces[0].factor for product in alone))
+    return alone, [name for name in uses if name not in told]
+
+
+def _from_coefficients(fitted: Fitted[Any], products: list[Product]) -> Iterator[_Claim]:
+    design, inference, estimates = fitted.design, fitted.inference, fitted.coefficients(LEVEL)
+    sound = Targets(fitted.basis).estimable | (not len(fitted.dropped))
+    if isinstance(inference, LeastSquares):
+        sound &= ~inference.absorbed[design.first :]
+    priors = inference.model.others if isinstance(inference, Sampled) else {}
+    for product in products:
+        factor, coding = product.pieces[0].factor, product.pieces[0].coding
+        if coding is None:
+            places = [_per_unit(fitted, name) for name in design.array_names or [factor.label]]
         else:
-            continue
-        told.update(own)
-    if (rows := fitted.solution.rows) is None:
-        return
-    for name in [name for name in uses if name not in told][:MOST_AVERAGES]:
-        try:
-            if levels := effects.levels_of(design, name):
-                for level in levels[1:MOST_AVERAGES]:
-                    found = effects.contrast(
-                        fitted, rows, name, level, levels[0], None, None, LEVEL
-                    )
-                    where = f"where {name} is {level} than where it is {levels[0]}"
-                    yield claim(f"{where}, averaged over the rows", found.estimates)
-            elif not any(
-                name in variables(design.formula.factors[label])
-                for label in design.codings
-                if label in design.formula.factors
-            ):
+            name, base = variables(factor)[0], coding.levels[coding.reference]
+            name = name if effects.levels_of(design, name) else factor.label
+            others = (level for level in coding.levels if level != base)
+            places = [
+                _between(name, level, base) for level in others if product.width < MOST_LEVELS
+            ]
+        for j, where in enumerate(places, product.start - design.first):
+            prior = priors.get(j)
+            forced = isinstance(prior, Bounded) and not prior.lower < 0 < prior.upper
+            if sound[j]:
+                yield _Claim.of(where, estimates, j, forced)
+
+
+def _from_averages(fitted: Fitted[Any], names: list[str]) -> Iterator[_Claim]:
+    design, rows = fitted.design, fitted.solution.rows
+    factors = design.formula.factors
+    stepped = variables(*(factors[label] for label in design.codings if label in factors))
+    for name in names[:MOST_AVERAGES] if rows else ():
+        assert rows is not None
+        levels = effects.levels_of(design, name) or ()
+        with suppress(BayeslinError):  # no average exists; the table and the plots show the term
+            for level in levels[1:] if len(levels) <= MOST_LEVELS else ():
+                found = effects.contrast(fitted, rows, name, level, levels[0], None, None, LEVEL)
+                where = _between(name, level, levels[0])
+                yield _Claim.of(f"{where}, averaged over the rows", found.estimates)
+            if name not in stepped:
                 found = effects.slope(fitted, rows, name, None, None, LEVEL)
-                where = f"for each unit more of {name}, averaging a slope that varies over the rows"
-                yield claim(where, found.estimates)
-        except BayeslinError:  # no average exists; the table and the plots still show the term
-            continue
+                yield _Claim.of(
+                    f"{_per_unit(fitted, name)}, averaged over the rows", found.estimates
+                )

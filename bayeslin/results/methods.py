@@ -15,6 +15,7 @@ from bayeslin.render.numbers import number
 from bayeslin.results import words
 from bayeslin.version import __version__
 
+_ROLES = {"weights": "precision weights", "counts": "counts of repeated rows"}
 _SCHEMES = {
     "sum": "sum-to-zero contrasts",
     "helmert": "Helmert contrasts",
@@ -40,7 +41,7 @@ def _data(fitted: Fitted[Any]) -> Iterator[str]:
     yield f"The linear model {design.description} was fitted to {counted(basis.n, 'observation')}."
     yield from dropped_note(basis.census.dropped) or ["No rows were dropped."]
     for role, name in fitted.solution.roles.items():
-        meaning = "precision weights" if role == "weights" else "counts of repeated rows"
+        meaning = _ROLES.get(role, "the clusters of least squares")
         yield f"{f'The column {name}' if name else 'An array'} gave {meaning}."
     reduced = {p.factor.label for product in design.products for p in product.pieces if p.reduced}
     for label, coding in design.codings.items():

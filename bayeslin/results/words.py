@@ -71,13 +71,13 @@ def prior_lines(posterior: Exact | Sampled) -> list[str]:
 
 def fit_statistics(fitted: Fitted[LeastSquares]) -> list[str]:
     inference, test = fitted.inference, fitted.inference.overall
-    p = p_value(test.p)
+    p = "< 0.001" if test.p < 0.001 else f"= {p_value(test.p)}"
+    f = f"F({test.df}, {number(test.df_resid, 3)}) = {number(test.f)}, p {p}"
     return [
         f"σ = {number(inference.sigma)} on {fitted.basis.df_resid:,} df. {r2_name(fitted)} = "
         f"{r_squared(inference.fvu)} (adjusted {r_squared(inference.adjusted_fvu)}), "
         f"unexplained {number(inference.fvu)}. MSE = {number(fitted.basis.rss / fitted.basis.n)}.",
-        f"F({test.df}, {number(test.df_resid, 3)}) = {number(test.f)}, "
-        f"p {p.replace('<', '< ') if '<' in p else f'= {p}'}. "
+        f"{'F is undefined' if np.isnan(test.f) else f}. "
         f"Log-likelihood {fixed(inference.loglik, 1)}, AIC {fixed(inference.aic, 1)}, "
         f"BIC {fixed(inference.bic, 1)}.",
     ]

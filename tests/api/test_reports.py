@@ -163,3 +163,24 @@ def test_a_table_of_models(auto, tmp_path):
     assert "[" in str(bl.table(models, brackets="interval", terms=["year"], digits=2))
     with pytest.raises(bl.BayeslinError, match="Did you mean 'weight'"):
         bl.table(models, labels={"wieght": "Weight"})
+
+
+def test_findings_claim_only_what_the_data_determine(tmp_path):
+    random = np.random.default_rng(0)
+    panel = pd.DataFrame(
+        {"person": np.repeat(np.arange(60), 5), "union": random.integers(0, 2, 300)}
+    )
+    panel["school"] = panel.person % 7
+    panel["wage"] = panel.union + panel.person + random.normal(size=300)
+    with pytest.warns(bl.BayeslinWarning, match=r"C\(person\)"):
+        fit = bl.ols("wage ~ school + union + C(person)", panel, cluster="person")
+    findings, rest = text_of(fit, tmp_path).split(" Estimates --")
+    assert findings.count("On average") == 1 and "where union is 1 than where it is 0" in findings
+    assert "do not determine every coefficient of school and C(person)" in findings
+    assert "C(person) each lie within one cluster" in rest
+    assert "The column person gave the clusters" in rest
+
+
+def test_a_sign_that_the_prior_forces_is_not_passed_off_as_a_finding(mtcars, tmp_path):
+    both = bl.compare("mpg ~ wt + qsec", mtcars, priors={"qsec": bl.Normal(0, 1, upper=0)})
+    assert "the prior allows no other direction" in text_of(both, tmp_path).split("posterior:")[1]

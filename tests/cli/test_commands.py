@@ -121,5 +121,5 @@ def test_nothing_heavy_loads_before_it_is_used(arguments, unwanted):
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch, auto, tmp_path):
     monkeypatch.setitem(sys.modules, "docx", None)
-    with pytest.raises(bl.BayeslinError, match=r'pip install "\.\[word\]"'):
+    with pytest.raises(bl.BayeslinError, match=r'pip install "bayeslin\[word\]"'):
         bl.report(bl.ols("mpg ~ year", auto), tmp_path / "report.docx")

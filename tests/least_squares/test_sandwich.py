@@ -102,6 +102,7 @@ def test_counts_are_repeated_rows(kind, formula):
     ],
 )
 @pytest.mark.filterwarnings("ignore:The CR1 standard error")
+@pytest.mark.filterwarnings("ignore:Some columns of .* lie within one cluster")
 def test_a_far_origin_changes_no_error(kind, formula, origin):
     near = table().assign(t=np.arange(150) % 11 - 5.0)
     far = near.assign(t=near.t + origin)
@@ -147,6 +148,7 @@ def test_newey_west_lags(lags):
 
 
 @pytest.mark.parametrize("case", R["cr2"], ids=lambda case: f"{case['formula']}, {case['cluster']}")
+@pytest.mark.filterwarnings("ignore:Some columns of .* lie within one cluster")
 def test_cr2_against_clubsandwich(case):
     with small_blocks():
         weights = "w" if case["weighted"] else None
@@ -224,3 +226,9 @@ def test_robust_intervals_cover_where_classical_ones_fail(fault):
     robust, classical = np.mean(covered, axis=0)
     assert robust == pytest.approx(0.95, abs=0.035)  # under three binomial sds
     assert classical < 0.9
+
+
+def test_only_columns_within_one_cluster_are_called_unreliable():
+    data = table().assign(t=np.arange(150) % 11 + 1e9)
+    with pytest.warns(bl.BayeslinWarning, match="Some columns of firm each lie within one cluster"):
+        bl.ols("y ~ t + x + firm", data, cluster="firm")

@@ -22,3 +22,10 @@ class Finding:
 def has_student_noise(fitted: Fitted[Any]) -> bool:
     model = getattr(fitted.inference, "model", None)
     return model is not None and model.specification.noise == "student"
+
+
+def other_noise(fitted: Fitted[Any]) -> str:
+    """Advice on the noise models that a posterior does not yet use."""
+    options = ['noise="student"'] * (not has_student_noise(fitted))
+    options += ['noise_scale="~ x"'] * (fitted.scale_design is None)
+    return f"Try {', or '.join([*options, 'a transform of the response'])}."

@@ -26,7 +26,9 @@ def constant_variance(fitted: Fitted[Any], sums: ResidualSums, errors: str) -> F
         return finding(False, "No change in spread that matters was found.")
     columns = np.append(squared_columns(fitted), np.arange(fitted.design.width))
     where = (["the fitted value"] * 3 + column_names(fitted, columns))[best]
-    if errors != "classical":
+    if fitted.scale_design is not None:
+        remedy = "noise_scale does not capture this. Add that column, or a curve in it."
+    elif errors != "classical":
         remedy = f"The {errors} standard errors allow for this, and no other interval does."
     else:
         remedy = (

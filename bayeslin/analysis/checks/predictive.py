@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from bayeslin.analysis.checks.finding import CHANCE, Finding
+from bayeslin.analysis.checks.finding import CHANCE, Finding, other_noise
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.analysis.predictions import predict_block
 from bayeslin.analysis.sample import sample_rows
@@ -29,7 +29,7 @@ def replicated(fitted: Fitted[Any], count: int) -> tuple[Block, Array, Array]:
     return block, observed, replicates
 
 
-def resemblance(observed: Array, replicates: Array) -> Finding:
+def resemblance(fitted: Fitted[Any], observed: Array, replicates: Array) -> Finding:
     def statistics(y: Array) -> Array:
         return np.array([*np.quantile(y, [0, 0.05, 0.5, 0.95, 1], axis=-1), y.std(axis=-1)])
 
@@ -44,8 +44,7 @@ def resemblance(observed: Array, replicates: Array) -> Finding:
     return finding(
         True,
         f"Data drawn from the model never match the response's {listed(_STATISTICS[off])}.",
-        'See plot("predictive"). Transform the response, try noise="student", or look at the '
-        "priors with sensitivity().",
+        f'See plot("predictive"), and sensitivity() for the priors. {other_noise(fitted)}',
     )
 
 
@@ -67,5 +66,4 @@ def coverage(fitted: Fitted[Any], block: Block, observed: Array) -> Finding:
     )
     if p >= CHANCE:
         return finding(False, f"{shares}.")
-    remedy = 'Try noise="student" or noise_scale="~ x".'
-    return finding(True, f"{shares}, so they misstate the uncertainty.", remedy)
+    return finding(True, f"{shares}, so they misstate the uncertainty.", other_noise(fitted))

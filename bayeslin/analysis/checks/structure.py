@@ -54,7 +54,10 @@ def collinearity(fitted: Fitted[Any]) -> Finding:
     worst = max(inflation.values(), default=1.0)
     finding = partial(Finding, "collinearity", size=worst)
     if worst <= 10:
-        return finding(False, f"Variance inflation is at most {number(worst, 2)}.")
+        message = (
+            f"Powers and interactions aside, variance inflation is at most {number(worst, 2)}."
+        )
+        return finding(False, message)
     return finding(
         True,
         f"The other terms nearly determine {listed(t for t, v in inflation.items() if v > 10)} "

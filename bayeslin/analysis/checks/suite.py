@@ -28,6 +28,6 @@ def check(fitted: Fitted[Any], errors: str) -> list[Finding]:
     ]
     if isinstance(fitted.inference, Exact | Sampled):
         block, observed, replicates = predictive.replicated(fitted, predictive.REPLICATES)
-        findings.append(predictive.resemblance(observed, replicates))
+        findings.append(predictive.resemblance(fitted, observed, replicates))
         findings.append(predictive.coverage(fitted, block, observed))
     return findings

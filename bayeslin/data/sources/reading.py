@@ -1,6 +1,7 @@
 """From the evidence on a column to the one way in which all its rows are read."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -35,6 +36,10 @@ def frame_block(
     return Block(columns, len(frame), place)
 
 
+# What R, pandas, spreadsheets and databases write for a missing value.
+_WRITTEN_FOR_NULL = frozenset(["NA", "N/A", "#N/A", "NaN", "nan", "<NA>", "NULL", "null", r"\N"])
+
+
 @dataclass(frozen=True)
 class Reading:
     """A column's kind, and how its text is spelt if it is anything but words."""
@@ -43,10 +48,13 @@ class Reading:
     spelling: str | None = None
     levels: Literal["text", "whole", "values"] = "text"
     notes: tuple[str, ...] = ()
+    blanks: frozenset[str] = frozenset()  # the marks that are missing even among words
 
     def extends(self, old: "Reading", rows: Evidence | None) -> bool:
         """Whether the rows with this evidence, read in the old way, would come out the same."""
         if (self.kind, self.levels) != (old.kind, old.levels):
+            return False
+        if rows is not None and (self.blanks ^ old.blanks) & rows.marks.keys() and not old.spelling:
             return False
         if self.spelling == old.spelling or rows is None:
             return True
@@ -75,7 +83,9 @@ class Reading:
                 levels = [int(word if word.lstrip("+-").isdecimal() else v) for word, v in pairs]
         elif text.untyped:
             levels = [unicodedata.normalize("NFC", word) for word in words]
-        missing = dialect.is_missing if self.spelling else {"", *dialect.na}.__contains__
+        missing = (
+            dialect.is_missing if self.spelling else {"", *dialect.na, *self.blanks}.__contains__
+        )
         return [None if missing(word) else level for word, level in zip(words, levels, strict=True)]
 
 
@@ -101,7 +111,7 @@ def decide(name: str, found: Evidence, dialect: Dialect, as_labels: bool) -> Rea
 def _decide_text(name: str, found: Evidence, dialect: Dialect, as_labels: bool) -> Reading:
     fitting = [spelling for spelling, misfit in found.misfits.items() if misfit is None]
     if not found.filled and not as_labels and set(found.marks) != {"None"}:
-        return Reading("number", POINT, notes=_marks_missing(name, found))
+        return Reading("number", POINT, notes=_marks_missing(name, found.marks))
     # The likely mark settles a tie only as a decimal mark: thousands are never a guess.
     likely = dialect.likely_decimal
     if dialect.date_format in fitting:
@@ -117,8 +127,8 @@ def _decide_text(name: str, found: Evidence, dialect: Dialect, as_labels: bool) 
     if not fitting:
         if not as_labels:
             _refuse_stray_word(name, found, dialect)
-        return Reading("label", notes=_marks_kept(name, found, dialect))
-    spelling, notes = fitting[0], _marks_missing(name, found)
+        return _words(name, found, dialect)
+    spelling, notes = fitting[0], _marks_missing(name, found.marks)
     kind = kind_of(spelling)
     whole = kind == "number" and found.whole
     if as_labels:
@@ -139,15 +149,25 @@ def _decide_text(name: str, found: Evidence, dialect: Dialect, as_labels: bool) 
     return Reading(kind, spelling, notes=notes)
 
 
-def _marks_missing(name: str, found: Evidence) -> tuple[str, ...]:
-    if not found.marks:
+def _marks_missing(name: str, found: Counter[str]) -> tuple[str, ...]:
+    if not found:
         return ()
-    marks = listed(f"{mark!r} in {counted(n, 'row')}" for mark, n in sorted(found.marks.items()))
-    return (f"In column {name!r}, {marks} {'is' if len(found.marks) == 1 else 'are'} missing.",)
+    marks = listed(f"{mark!r} in {counted(n, 'row')}" for mark, n in sorted(found.items()))
+    return (f"In column {name!r}, {marks} {'is' if len(found) == 1 else 'are'} missing.",)
 
 
-def _marks_kept(name: str, found: Evidence, dialect: Dialect) -> tuple[str, ...]:
-    kept = sorted(found.marks.keys() - {*dialect.na, "None", "none"})
+def _words(name: str, found: Evidence, dialect: Dialect) -> Reading:
+    """Text files have no nulls, so a mark stands for one. But beside EU and US, NA is a place."""
+    blanks = _WRITTEN_FOR_NULL if dialect.in_file and found.untyped else frozenset()
+    if all(word.isupper() for word in found.sample) and 2 in map(len, found.sample):
+        blanks -= {"NA"}
+    missing = Counter({mark: n for mark, n in found.marks.items() if mark in blanks})
+    kept = sorted(found.marks.keys() - {*blanks, *dialect.na, "None", "none"})
+    notes = _marks_missing(name, missing) + _marks_kept(name, kept, dialect)
+    return Reading("label", notes=notes, blanks=blanks)
+
+
+def _marks_kept(name: str, kept: list[str], dialect: Dialect) -> tuple[str, ...]:
     if not kept:
         return ()
     remedy = f"use {option('na', kept[0])}" if dialect.in_file else "replace it with a null"

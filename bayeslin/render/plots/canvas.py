@@ -4,7 +4,7 @@ Margins are fixed, in inches: a layout engine would draw every figure twice.
 """
 
 import math
-import textwrap
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
@@ -129,8 +129,11 @@ def shortened(text: str, width: int, lines: int = 1) -> str:
     text, room = printable(text), width * lines
     if len(text) > room:
         text = f"{text[: room // 2]}…{text[room // 2 + 1 - room :]}"
-    wrapped = textwrap.wrap(text, width)
-    if len(wrapped) > lines:
+    wrapped = [""]
+    for word in re.split(r"(?<=[ :])|(?=\[)", text):  # a name may also break at a:b and g[T.b]
+        fits = len((wrapped[-1] + word).rstrip()) <= width or not wrapped[-1]
+        wrapped[-1:] = [wrapped[-1] + word] if fits else [wrapped[-1].rstrip(), word]
+    if len(wrapped) > lines or max(map(len, wrapped)) > width:
         wrapped = [text[at : at + width] for at in range(0, len(text), width)]
     return "\n".join(wrapped)
 

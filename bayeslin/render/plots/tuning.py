@@ -39,7 +39,7 @@ def ridge_path(
     chosen: float,
     ax: Target = None,
 ) -> Figure:
-    """Coefficients, shaped (penalties, terms), and leave-one-out error. The largest are named."""
+    """Slopes, shaped (penalties, terms), and leave-one-out error. The largest are named."""
     order = np.argsort(-abs(np.nan_to_num(coefficients)).max(axis=0))
     named, rest = order[: len(COLOURS)], order[len(COLOURS) : _MOST_PATHS]
     sheet = canvas(ax, 2, height=2.3, top=0.7)
@@ -53,7 +53,10 @@ def ridge_path(
         remark(paths, f"the largest {_MOST_PATHS} of {len(order):,}")
     error.plot(penalties, loo_error, color="black")
     remark(error, f"chosen penalty: {number(chosen, 3)}")
-    for panel, title in (paths, "Coefficient"), (error, "Leave-one-out mean squared error"):
+    for panel, title in (
+        (paths, "Slope for each sd of its column"),
+        (error, "Leave-one-out mean squared error"),
+    ):
         log_axis(panel)
         if 0 < chosen < np.inf:
             panel.axvline(chosen, **GUIDE | {"linewidth": 1.2})

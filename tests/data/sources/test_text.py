@@ -54,12 +54,12 @@ def test_measurements_never_become_labels_unasked(words, column, read):
         read(column(words))
 
 
-def test_none_and_na_among_labels_are_levels(column, values, read):
+def test_among_labels_none_is_a_level_and_na_is_not(column, values, read):
     words = ["None", "NA", "Low", ""]
     source = open_table(column(words)).select(["x"])
-    assert values(source)["x"] == ["None", "NA", "Low", None]
-    assert "'NA' is taken as a label" in source.notes[0]
-    assert read(column(words, na=["NA"]))["x"] == ["None", None, "Low", None]
+    assert values(source)["x"] == ["None", None, "Low", None]
+    assert "'NA' in 1 row is missing" in source.notes[0]
+    assert read(column(words, na=["Low"]))["x"] == ["None", None, None, None]
 
 
 @pytest.mark.parametrize(
@@ -149,3 +149,10 @@ def test_day_and_month_must_be_told_apart(column, read):
 @pytest.mark.parametrize("words", [["1.2.10", "1.3.0"], ["18-24", "25-34"], ["May", "June"]])
 def test_codes_with_digits_stay_labels(words, column, read):
     assert read(column(words))["x"] == words
+
+
+def test_na_in_a_file_is_missing_among_words_and_a_place_among_codes(tmp_path, values):
+    (tmp_path / "r.csv").write_text('"sex","region"\n"male","EU"\nNA,"NA"\n"female","APAC"\n')
+    source = open_table(tmp_path / "r.csv").select(["sex", "region"])
+    assert values(source) == {"sex": ["male", None, "female"], "region": ["EU", "NA", "APAC"]}
+    assert "'NA' in 1 row is missing" in source.notes[0] and "taken as a label" in source.notes[1]
