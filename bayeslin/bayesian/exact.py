@@ -1,7 +1,7 @@
 """The exact posterior under Normal or flat priors on the coefficients, and any prior on σ."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import ndtr
@@ -32,13 +32,16 @@ class Exact:
     def rotation(self) -> Rotation:
         return rotate(self.model)
 
-    def log_joint(self, log_sigma: Array) -> Array:
-        """log p(y, log σ)."""
+    def log_joint(self, log_sigma: Array, overruled: Array | bool = False) -> Array:
+        """log p(y, log σ), without the constant −tⱼ²/2 of each prior that is marked `overruled`."""
         basis, rotation = self.model.basis, self.rotation
         sigma = np.exp(log_sigma)
         s, t = (values[rotation.proper] for values in (rotation.precision_root, rotation.target))
         spread = np.hypot(1, sigma[:, None] * s)
-        priors = (np.log(s / spread) - 0.5 * (t / spread) ** 2).sum(axis=1)
+        misfit = (t / spread) ** 2
+        if overruled is not False:
+            misfit = np.where(overruled, -((t * (sigma[:, None] * s / spread)) ** 2), misfit)
+        priors = (np.log(s / spread) - 0.5 * misfit).sum(axis=1)
         noise = -basis.df_resid * log_sigma - 0.5 * (basis.rss**0.5 / sigma) ** 2
         constant = basis.census.log_weights - (basis.df_resid + len(s)) * np.log(2 * np.pi)
         return np.asarray(
@@ -59,7 +62,15 @@ class Exact:
     @cached_property
     def lattice(self) -> Lattice:
         power = min(np.ceil(self.model.tail_order) - 1, 2)
-        return integrate(self.log_joint, *self.log_sigma_range, power)
+        lattice = integrate(self.log_joint, *self.log_sigma_range, power)
+        # Where the data overrule a far-off prior, its misfit is huge and nearly constant.
+        rotation = self.rotation
+        s, t = rotation.precision_root[rotation.proper], rotation.target[rotation.proper]
+        overruled = (np.abs(t) > 1e3) & (s * np.exp(lattice.weights @ lattice.points) < 1)
+        if not overruled.any():
+            return lattice
+        rest = integrate(partial(self.log_joint, overruled=overruled), *self.log_sigma_range, power)
+        return replace(rest, constant=-0.5 * float(t[overruled] @ t[overruled]))
 
     @cached_property
     def nodes(self) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr, ndtri, sici
 
-from bayeslin.arrays import Array
+from bayeslin.arrays import EPSILON, Array
 
 NEGLIGIBLE = 36.0  # a density this many logs below the peak is lost in rounding
 
@@ -23,13 +23,19 @@ class Lattice:
     points: Array
     step: float
     weights: Array  # they sum to 1
-    log_integral: float
+    log_mass: float
+    constant: float = 0.0  # left out of log_density, whose digits it would swamp
+
+    @property
+    def log_integral(self) -> float:
+        return self.log_mass + self.constant
 
     @cached_property
     def _fine_cdf(self) -> tuple[Array, Array]:
         offsets = (np.arange(32) + 0.5) / 32 - 0.5
         middles = (self.points[:, None] + self.step * offsets).ravel()
-        masses = np.exp(self.log_density(middles) - self.log_integral)
+        logs = self.log_density(middles)
+        masses = np.exp(logs - logs.max())
         return np.cumsum(masses) / masses.sum(), middles + self.step / 64
 
     def rough_quantiles(self, probabilities: Array) -> Array:
@@ -44,7 +50,7 @@ class Lattice:
     def quantiles(self, probabilities: Array) -> Array:
         at = self.rough_quantiles(probabilities)
         for _ in range(2):
-            density = np.exp(self.log_density(at) - self.log_integral)
+            density = np.exp(np.minimum(self.log_density(at) - self.log_mass, 700))
             step = (self.cdf(at) - probabilities) / np.maximum(density, 1e-300)
             at = at - np.clip(step, -self.step / 32, self.step / 32)
         return at
@@ -69,19 +75,19 @@ def integrate(
         peak[1:-1] = (logs[1:-1] >= logs[:-2]) & (logs[1:-1] >= logs[2:])
         hope = logs + peak * bend  # between points, a peak can be higher by this much
         tilted = logs + power * points
-        matters = (hope > logs.max() - NEGLIGIBLE) | (
-            hope + power * points > tilted.max() - NEGLIGIBLE
-        )
-        sharpness = bend[matters & (hope > logs.max() - 10)].max()
-        if sharpness < 0.25:
+        matters = hope >= logs.max() - NEGLIGIBLE
+        matters |= hope + power * points >= tilted.max() - NEGLIGIBLE
+        sharpness = bend[hope >= logs.max() - 10].max()
+        # No finer step can smooth the rounding in logs so large.
+        if sharpness < max(0.25, 256 * EPSILON * abs(logs.max())):
             break
         split = int(np.clip(np.ceil(2.2 * np.sqrt(sharpness)), 2, 32))
         cells = np.unique(cells[matters, None] * split + np.arange(-split, split + 1))
         step /= split
     top = logs[matters].max()
     weights = np.exp(logs[matters] - top)
-    log_integral = float(top + np.log(weights.sum() * step))
-    return Lattice(log_density, points[matters], step, weights / weights.sum(), log_integral)
+    log_mass = float(top + np.log(weights.sum() * step))
+    return Lattice(log_density, points[matters], step, weights / weights.sum(), log_mass)
 
 
 def mixture_quantile(weights: Array, means: Array, sds: Array, probability: float) -> Array:

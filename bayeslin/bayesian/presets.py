@@ -177,9 +177,8 @@ def prior_spreads(model: Model) -> tuple[Array, Array]:
     scale = np.linalg.norm(model.rows, axis=1)
     q, r = np.linalg.qr((model.rows / scale[:, None]).T)
     inside = q.T @ loadings
-    covered = np.linalg.norm(loadings - q @ inside, axis=0) < 1e-7 * np.linalg.norm(
-        loadings, axis=0
-    )
+    outside = np.linalg.norm(loadings - q @ inside, axis=0)
+    covered = outside < 1e-7 * np.linalg.norm(loadings, axis=0)
     mix = solve_triangular(r, inside) / scale[:, None]
     spreads = model.basis.coef + model.target @ mix, np.linalg.norm(mix, axis=0)
     return np.where(covered, spreads[0], np.nan), np.where(covered, spreads[1], np.nan)

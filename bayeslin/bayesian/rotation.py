@@ -54,12 +54,13 @@ def rotate(model: Model) -> Rotation:
     rows, target, rank, size = model.rows, model.target, model.basis.rank, model.dimension
     offset, roots, targets = np.zeros(size), np.zeros(size), np.zeros(size)
     if size == rank and np.count_nonzero(rows) == np.count_nonzero(rows.diagonal()) == len(rows):
-        roots[: len(rows)], targets[: len(rows)] = rows.diagonal(), target
+        roots[: len(rows)] = np.abs(rows.diagonal())
+        targets[: len(rows)] = np.sign(rows.diagonal()) * target
         return Rotation(rank, offset, None, roots, targets)
-    order = np.argsort(-np.linalg.norm(rows, axis=1))  # reflections keep small rows accurate
-    rows, target, matrix = rows[order], target[order], np.eye(size)
+    matrix = np.eye(size)
     if extra := size - rank:
         # The priors alone give η, given θ. What is left of them is a prior on θ.
+        rows, target = _largest_first(rows, target, rows[:, rank:])
         q, r = np.linalg.qr(rows[:, rank:], mode="complete")
         rows, target = q.T @ rows[:, :rank], q.T @ target
         inverse = solve_triangular(r[:extra], np.eye(extra))
@@ -67,7 +68,14 @@ def rotate(model: Model) -> Rotation:
         matrix[rank:] = np.hstack([-inverse @ rows[:extra], inverse])
         rows, target, roots[rank:] = rows[extra:], target[extra:], 1
     if len(rows):
+        rows, target = _largest_first(rows, target, rows)
         left, singular, right = wide_svd(rows, complete=True)
         roots[: len(rows)], targets[: len(rows)] = singular, left.T @ target
         matrix[:, :rank] = matrix[:, :rank] @ right
     return Rotation(rank, offset, matrix, roots, targets)
+
+
+def _largest_first(rows: Array, target: Array, reflected: Array) -> tuple[Array, Array]:
+    """In this order, reflections keep small rows accurate and leave zero rows alone."""
+    order = np.argsort(-np.linalg.norm(reflected, axis=1))
+    return rows[order], target[order]

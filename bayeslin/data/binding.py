@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bayeslin.data import limits
 from bayeslin.data.columns import Chunk, Column, Labels
 from bayeslin.data.design import Design, array_design
 from bayeslin.data.formula.evaluation import State
@@ -91,6 +92,11 @@ def _resolve(formula: Formula, table: Table, roles: Mapping[str, Any]) -> Formul
     response = variables(*filter(None, [formula.response]))
     busy = {table.resolve(name) for name in (*response, *named)}
     dot = tuple(spelling.get(name, name) for name in table.names if name not in busy)
+    if len(dot) - len(formula.mentioned) > limits.WIDE_COLUMNS:
+        raise BayeslinError(
+            f"'.' stands for {len(dot):,} columns, and the limit is {limits.WIDE_COLUMNS:,}. "
+            "Pass a table with fewer."
+        )
     return parse_formula(formula.text, dot)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.arrays import Array
+from bayeslin.arrays import EPSILON, Array
 from bayeslin.data import limits
 from bayeslin.data.columns import Column, Kind
 from bayeslin.data.formula.contrasts import UNSEEN, Coding, as_labels
@@ -49,9 +49,10 @@ class Design:
 
     def too_wide(self, limit: int) -> BayeslinError:
         widest = max(self.products, key=lambda product: product.width)
+        share = f", {widest.width:,} of them from {widest.term}" if widest.width > 1 else ""
         return BayeslinError(
-            f"The model has {sum(p.width for p in self.products):,} columns, {widest.width:,} of "
-            f"them from {widest.term}, and the limit is {limit:,}. Use fewer terms or levels."
+            f"The model has {sum(p.width for p in self.products):,} columns{share}, and the limit "
+            f"is {limit:,}. Use fewer terms or levels."
         )
 
     @cached_property
@@ -169,9 +170,8 @@ class Design:
                 matrix.slots[slot], values[slot] = _slot(product, value)
                 slot += 1
             else:
-                row = store(
-                    row, reduce(_row_products, [_columns(p, value(p)) for p in product.pieces])
-                )
+                factors = [_columns(piece, value(piece)) for piece in product.pieces]
+                row = store(row, reduce(_row_products, factors))
         offsets = [as_numbers(evaluate(item, columns, self.state)) for item in self.formula.offsets]
         offset = reduce(np.add, offsets) if offsets else None
         if response and self.formula.response:
@@ -182,6 +182,17 @@ class Design:
         if by_row and shift is not None:
             _subtract_from_rows(values.T, shift)
         return matrix, offset
+
+    @np.errstate(all="ignore")
+    def response_rounding(self, columns: Mapping[str, Column]) -> Any:
+        """How far y − offset could move in each row, if each value behind it moved by 2ε."""
+        moves: Any = 0.0
+        for item in filter(None, [self.formula.response, *self.formula.offsets]):
+            for name in variables(item):
+                if isinstance(column := columns[name], np.ndarray):
+                    nudged = {**columns, name: as_numbers(column) * (1 + 2j * EPSILON)}
+                    moves = moves + np.abs(np.imag(evaluate(item, nudged, self.state)))
+        return moves
 
     def _is_stored_by_row(self, columns: Mapping[str, Column]) -> bool:
         """Whether X is an array whose rows are so long that it is cheaper not to turn it."""
@@ -216,8 +227,9 @@ class Design:
         if isinstance(value, np.ndarray):
             self.require_finite(factor, columns, locate)
             name = variables(factor)[0]
-            stored = value is columns[name]
-            return value != 0 if stored and self.kinds[name] == "boolean" else value
+            if value is columns[name] and self.kinds[name] == "boolean":
+                truth: Array = value != 0
+                return truth if (truth == value).all() else value  # new rows may hold a 2
         return value
 
     def require_finite(

@@ -67,10 +67,8 @@ def _learn(items: Mapping[str, Learned], design: Design, source: Source, screen:
                 merged[label] = left[0][label] + right[0][label]
         return merged, left[1] + right[1]
 
-    summaries, dropped = source.reduce(partial(_summarise, items, design, screen), merge) or (
-        {},
-        Counter(),
-    )
+    total = source.reduce(partial(_summarise, items, design, screen), merge)
+    summaries, dropped = total or ({}, Counter())
     if not summaries:
         raise no_rows(dropped)
     state = {}

@@ -89,7 +89,7 @@ class Reader:
         with np.errstate(all="ignore"):
             for item in formula.expressions[bool(formula.response) and not self.response :]:
                 self.design.require_finite(item, rows.columns, rows.locate)
-        raise out_of_range(self.design, block.xy, int(np.abs(block.xy.values).max(axis=1).argmax()))
+        raise out_of_range(self.design, block, int(np.abs(block.xy.values).max(axis=1).argmax()))
 
     @np.errstate(all="ignore")
     def _build(self, rows: Screened, shift: Array | None) -> Block:
@@ -101,15 +101,26 @@ class Reader:
 
 def _is_finite(block: Block) -> bool:
     values = block.xy.values.ravel("K")
-    return float(np.vdot(values, values)) < 1e290 and (
-        block.offset is None or bool(np.isfinite(block.offset).all())
-    )
+    if block.offset is not None and not np.isfinite(block.offset).all():
+        return False
+    heaviest = 1.0 if block.weights is None else float(block.weights.max(initial=1))
+    return float(np.vdot(values, values)) * heaviest < 1e290
 
 
-def out_of_range(design: Design, matrix: Matrix, row: int) -> BayeslinError:
-    """The error for row `row` of the matrix's values, whose squares a double cannot hold."""
-    column = int(matrix.arrange(np.arange(matrix.width))[row])
-    name = (*design.names, design.response)[column - design.first] if column else "A term"
+def require_no_underflow(design: Design, block: Block) -> None:
+    """A column whose squares vanish would pass for a constant. The block is not shifted."""
+    sizes = np.abs(block.xy.values).max(axis=1)
+    tiny = (sizes > 0) & (sizes < 1e-140 / block.precision.max() ** 0.5)
+    if tiny.any():
+        raise out_of_range(design, block, int(tiny.argmax()))
+
+
+def out_of_range(design: Design, block: Block, row: int) -> BayeslinError:
+    """The error for row `row` of the block's values, whose squares a double cannot hold."""
+    column = int(block.xy.arrange(np.arange(block.xy.width))[row])
+    name = (*design.names, design.response)[column - design.first] if column else "The constant"
+    if block.weights is not None:
+        name += ", times the root of the weights,"
     return BayeslinError(
         f"{name} has values too far from 1 to be squared (beyond 1e±140). Change its units."
     )

@@ -14,6 +14,7 @@ from bayeslin.moments.sums import Moments
 GROWTH_LIMIT = 1024.0
 # The error of precise moments, as a share of the squares summed.
 PRECISE_ERROR = 2.0**-90
+WRITTEN_ERROR = 6e-15  # relative, of a sum and its terms at 15 digits
 
 
 @dataclass(slots=True)
@@ -85,6 +86,16 @@ def rounding(combinations: Array, lengths: tuple[Array, Array]) -> tuple[Array, 
     return PRECISE_ERROR**0.5 * (sizes @ lengths[0]), in_the_data
 
 
+def aliasing_limit(combinations: Array, lengths: tuple[Array, Array], own: Array | int) -> Array:
+    """The longest residual that still leaves column `own` aliased.
+
+    Spreadsheets and R write 15 digits, so a total may be off by more than a double's rounding.
+    That excuses a millionth of a column's variation at most: a timestamp's last digits are real.
+    """
+    written = np.minimum(WRITTEN_ERROR * lengths[1][own], 1e-6 * lengths[0][own])
+    return np.asarray(np.maximum(np.hypot(*rounding(combinations, lengths)), written))
+
+
 def eliminate_precisely(moments: Moments, origin: bool) -> Elimination:
     """Row operations in extended precision turn [G | I] into [R | R⁻ᵀ].
 
@@ -112,7 +123,7 @@ def eliminate_precisely(moments: Moments, origin: bool) -> Elimination:
                 table[middle:stop, live] -= above[:, : stop - middle].T @ above
             reduce_rows(middle, stop)
             return
-        noise = np.hypot(*rounding(table.high[start, size:], lengths))
+        noise = aliasing_limit(table.high[start, size:], lengths, start)
         room = len(kept) < moments.census.n and int(origin) <= start < size - 1
         if room and table.high[start, start] > noise**2:
             table[start] *= table[start, start].inverse_root()
@@ -141,7 +152,7 @@ def relations_among(moments: Moments, steps: Elimination) -> tuple[Array, Array]
     """
     others = np.setdiff1d(np.arange(1, len(steps.combinations) - 1), steps.kept)
     relations, whitener = steps.combinations[others], steps.combinations[steps.kept]
-    noise = np.hypot(*rounding(relations, magnitudes(moments)))
+    noise = aliasing_limit(relations, magnitudes(moments), others)
     relations[np.abs(relations) <= np.outer(noise, np.linalg.norm(whitener, axis=0))] = 0
     if 0 not in steps.kept:
         return others, relations

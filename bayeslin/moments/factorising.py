@@ -85,10 +85,8 @@ def _assemble(
         share = Extended(coef[0], digits[-1]) * Extended.of(constant)
         coef = (Extended(coef[1:], digits[1:-2]) + share).high
         coef_map = coef_map[1:] + np.outer(constant, coef_map[0])
-        others, relations = (
-            np.delete(others, spanning[0]),
-            np.delete(relations, spanning[0], axis=0),
-        )
+        others = np.delete(others, spanning[0])
+        relations = np.delete(relations, spanning[0], axis=0)
         shared = np.outer(relations[:, 0], constant)
         relations = relations[:, 1:] + shared
         relations[np.abs(relations) <= 1e-12 * np.abs(shared)] = 0

@@ -1,5 +1,6 @@
 """From rows to a Basis, paying for precision only when the first pass shows that it is needed."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -13,7 +14,7 @@ from bayeslin.data import limits
 from bayeslin.data.design import Design
 from bayeslin.data.matrix import Matrix
 from bayeslin.data.parallel import single_threaded_blas
-from bayeslin.data.rows import Block, Rows
+from bayeslin.data.rows import Block, Rows, require_no_underflow
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.elimination import magnitudes
 from bayeslin.moments.extended import Extended, exact_product, inner_products
@@ -23,7 +24,7 @@ from bayeslin.moments.sums import (
     Moments,
     accumulate,
     exactly_shifted,
-    require_no_underflow,
+    first_rows,
     round_shift,
 )
 from bayeslin.moments.wide import WIDE_FROM, few_blocks, solve_wide
@@ -38,7 +39,7 @@ class Solution:
     moments: Moments | None  # None if the data are so wide that they were never formed
     rows: Rows | None  # None once saved or updated
     notes: tuple[str, ...]  # on how the data were read
-    roles: Mapping[str, str | None]  # the columns of any weights and counts; None for an array
+    roles: Mapping[str, str | None]  # columns of weights, counts and clusters; None for an array
     missing: str
 
     @classmethod
@@ -47,7 +48,7 @@ class Solution:
         roles = {
             role: given if isinstance(given, str) else None
             for role, given in screen.roles.items()
-            if role in ("weights", "counts")
+            if role not in ("groups", "order")
         }
         return cls(rows.design, basis, moments, rows, rows.source.notes, roles, screen.missing)
 
@@ -72,17 +73,18 @@ def solve(rows: Rows) -> Solution:
 def _solve(rows: Rows) -> Solution:
     design = rows.design
     if design.width > WIDE_FROM and (blocks := few_blocks(rows)):
-        return Solution.of(rows, solve_wide(design, blocks), None)
+        require_no_underflow(design, max(blocks, key=len))
+        return Solution.of(rows, _allow_for_response(rows, solve_wide(design, blocks)), None)
     if design.width > limits.COLUMNS + 1:
         raise design.too_wide(limits.COLUMNS)
     moments = accumulate(rows)
+    if moments.gram.diagonal().min() < 1e-280:
+        require_no_underflow(design, first_rows(rows))
     basis = factorise(moments, design.formula.intercept, design.constant_columns)
-    if basis is None or len(basis.aliased):
-        require_no_underflow(rows, moments)
     if basis is None:
         moments = accumulate(rows, round_shift(moments, design.dense_columns[1:]), precise=True)
         basis = _refine(rows, moments, factorise_surely(moments, design.formula.intercept))
-    return Solution.of(rows, basis, moments)
+    return Solution.of(rows, _allow_for_response(rows, basis), moments)
 
 
 def pivoted(solution: Solution) -> Solution:
@@ -106,8 +108,28 @@ def extend(solution: Solution, rows: Rows) -> Solution:
     if basis is None:
         moments = old + accumulate(rows, old.shift, precise=True)
         basis = factorise_surely(moments, design.formula.intercept)
+    basis = _allow_for_response(rows, basis, solution.basis.rounding)
     notes = tuple(dict.fromkeys(solution.notes + rows.source.notes))
     return replace(solution, basis=basis, moments=moments, rows=None, notes=notes)
+
+
+def _allow_for_response(rows: Rows, basis: Basis, earlier: float = 0.0) -> Basis:
+    """An offset or a transform can leave a small response with the rounding of large data.
+
+    `earlier` is the rounding of rows that the basis holds and `rows` does not.
+    """
+    design = rows.design
+    if not basis.rss or not (design.formula.offsets or design.transforms_response):
+        return basis
+    if basis.rss > 1e-12 * (basis.tss + basis.shift[-1] ** 2 * basis.total_weight):
+        return basis
+
+    def squares(block: Block) -> float:
+        moves = design.response_rounding(block.rows.columns)
+        return float((moves**2 * block.precision) @ block.repeats)
+
+    rounding = math.hypot(earlier, rows.reduce(squares, add, None) ** 0.5)
+    return replace(basis, rounding=max(basis.rounding, rounding)).with_rss(basis.rss)
 
 
 def _refine(rows: Rows, moments: Moments, basis: Basis) -> Basis:

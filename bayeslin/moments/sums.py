@@ -12,7 +12,7 @@ from bayeslin.arrays import Array
 from bayeslin.data.columns import Chunk
 from bayeslin.data.matrix import Matrix, full
 from bayeslin.data.parallel import merge_in_tree
-from bayeslin.data.rows import Block, Rows, no_rows, out_of_range, part_of
+from bayeslin.data.rows import Block, Rows, no_rows, part_of
 from bayeslin.moments.extended import Extended, exact_product, inner_products
 
 HEAD_ROWS = 2048
@@ -128,7 +128,7 @@ def _precise_gram(xy: Matrix, mass: Array | None, shift: Array) -> Extended:
 def accumulate(rows: Rows, shift: Array | None = None, *, precise: bool = False) -> Moments:
     """One pass over the rows. Any shift gives the same fit; by default, the first rows' means."""
     if shift is None:
-        head = _head(rows)
+        head = first_rows(rows)
         shift = rough_means(head.xy)
         if head.rows.chunk.size == rows.source.size and not precise:
             head.xy.values -= head.xy.arrange(shift)[:, None]
@@ -145,7 +145,7 @@ def accumulate(rows: Rows, shift: Array | None = None, *, precise: bool = False)
 
 
 def first_shift(rows: Rows) -> Array:
-    return rough_means(_head(rows).xy)
+    return rough_means(first_rows(rows).xy)
 
 
 def rough_means(xy: Matrix) -> Array:
@@ -157,7 +157,7 @@ def rough_means(xy: Matrix) -> Array:
     return np.asarray(shift)
 
 
-def _head(rows: Rows) -> Block:
+def first_rows(rows: Rows) -> Block:
     """The first few usable rows, not shifted."""
     reader, source = rows.reader, rows.source
 
@@ -172,12 +172,3 @@ def _head(rows: Rows) -> Block:
     if head is None:
         raise no_rows(dict(rows.reduce(Census.of, add, None, empty=True).dropped))
     return head
-
-
-def require_no_underflow(rows: Rows, moments: Moments) -> None:
-    """A column whose squares vanish would pass for a constant."""
-    if moments.gram.diagonal().min() < 1e-280:
-        xy = _head(rows).xy
-        sizes = np.abs(xy.values).max(axis=1)
-        if (tiny := (sizes > 0) & (sizes < 1e-140)).any():
-            raise out_of_range(rows.design, xy, int(tiny.argmax()))

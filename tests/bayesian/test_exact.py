@@ -300,3 +300,36 @@ def test_priors_check_their_numbers():
             make()
     with pytest.raises(TypeError):
         bl.Exponential(1)
+
+
+def test_a_negative_column_without_an_intercept():
+    X, y = -np.arange(1.0, 9)[:, None], np.array([3.0, 5, 4, 8, 9, 8, 13, 14])
+    options = {"intercept": False, "sigma": bl.HalfNormal(2)}
+    for column, mean in ((X, -1.0), (np.full((8, 1), -2.0), -3.0)):
+        posterior = bl.bayes(column, y, priors=bl.Normal(mean, 0.5), **options)
+        oracle = brute_force(column, y, np.array([mean]), np.eye(1) / 4, stats.halfnorm(scale=2))
+        assert_matches(posterior, oracle)
+
+
+def test_sigma_is_found_where_rounding_swamps_its_density():
+    data = {"y": [3.0, 5, 4, 8, 9, 8, 13, 14], "x": np.arange(8.0)}
+    posterior = bl.bayes("y ~ x", data, counts=np.full(8, 1e15))
+    assert_allclose(posterior.sigma**2, bl.ols("y ~ x", data).mse, rtol=1e-6)
+
+
+def test_an_overruled_prior_costs_evidence_and_nothing_else():
+    data = {"y": [3.0, 5, 4, 8, 9, 8, 13, 14], "x": np.arange(8.0)}
+    far, near = (
+        bl.bayes("y ~ x", data, priors=bl.Normal(mean, 1e12), sigma=bl.HalfNormal(1))
+        for mean in (1e21, 0)
+    )
+    assert_allclose(far.sigma, near.sigma, rtol=1e-6)
+    assert_allclose(far.log_evidence, -0.5e18, rtol=1e-12)
+
+
+def test_a_pinned_intercept_beside_aliased_columns_with_wide_priors():
+    x, y = np.arange(1.0, 9), [3.0, 5, 4, 8, 9, 8, 13, 14]
+    pin, sigma = {"Intercept": bl.Normal(1, 1e-12)}, bl.HalfNormal(2)
+    twice = bl.bayes(np.c_[x, 2 * x], y, priors=pin | {"*": bl.Normal(0, 1e6)}, sigma=sigma)
+    once = bl.bayes(x[:, None], y, priors=pin | {"*": bl.Normal(0, 5**0.5 * 1e6)}, sigma=sigma)
+    assert_allclose(twice.log_evidence, once.log_evidence, rtol=1e-9)

@@ -175,3 +175,45 @@ def test_columns_that_resemble_their_neighbours_lose_no_rank(n, p):
     assert fit.n - fit.df_resid >= clear.shape[1]
     assert np.abs(fit.residuals @ clear).max() < 0.01 * fit.sigma
     assert fit.residuals @ fit.residuals == pytest.approx(fit.mse * n, rel=1e-4)
+
+
+@pytest.mark.parametrize("mean", [100, 1e4])
+def test_a_total_written_to_15_digits_is_aliased(mean):
+    a, b, z, y = np.random.default_rng(0).normal(mean, 1, (4, 50))
+    X = np.vectorize(lambda value: float(f"{value:.15g}"))(np.c_[a, b, z, a + b])
+    fit = bl.ols(X, y)
+    assert "x4 is aliased: it is a linear combination of x1 and x2." in fit.notes[0]
+    assert_allclose(fit.coef[:4], solve_exactly(with_constant(X[:, :3]), y)[0], rtol=1e-9)
+
+
+def test_the_last_digits_of_a_timestamp_are_real():
+    x, y = np.arange(8.0), np.array([3.0, 5, 4, 8, 9, 8, 13, 14])
+    assert_allclose(bl.ols(1.7e15 + x[:, None], y).coef["x1"], 65 / 42)
+
+
+@pytest.mark.filterwarnings("ignore:The fit is perfect")
+@pytest.mark.parametrize(
+    "formula",
+    [
+        *("y ~ x + z + offset(o)", "I(y - o) ~ x + z", "level ~ z + offset(o)"),
+        *("scale(line) ~ x + z", "log(growth) ~ x + z"),
+    ],
+)
+def test_rounding_in_the_data_behind_a_response_is_not_noise(formula):
+    x, z, o, noise = np.random.default_rng(0).uniform(1, 2, (4, 50))
+    o, line = 1e6 * o, 0.1 + 0.3 * x
+    exact = {"y": o + line, "level": o + 0.1, "line": 1e6 + line, "growth": np.exp(line / 1e6)}
+    data = {"x": x, "z": z, "o": o}
+    fit = bl.ols(formula, data | exact)
+    assert fit.sigma == fit.update(data | exact).sigma == 0
+    noisy = {name: values * (1 + 1e-13 * noise) for name, values in exact.items()}
+    assert bl.ols(formula, data | noisy).sigma > 0
+
+
+@pytest.mark.parametrize(
+    ("columns", "unit", "weight"), [(2, 1e100, 1e200), (2, 1e-100, 1e-200), (400, 1e-200, 1)]
+)
+def test_squares_out_of_range_are_refused(columns, unit, weight):
+    values = np.random.default_rng(0).normal(size=(10, columns + 1))
+    with pytest.raises(bl.BayeslinError, match="too far from 1"):
+        bl.ols(values[:, 1:] * unit, values[:, 0], weights=np.full(10, weight))

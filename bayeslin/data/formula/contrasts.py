@@ -51,6 +51,10 @@ def as_labels(column: Column) -> Labels:
     return Labels(codes, tuple(values.tolist()))
 
 
+def _as_text(level: Level) -> str:
+    return str(level).removesuffix(".0") if isinstance(level, float) else str(level)
+
+
 def find_level(level: Level, levels: Iterable[Level]) -> int:
     """The position of a level that the user typed, perhaps as text where it is a number."""
     levels = list(levels)
@@ -81,7 +85,7 @@ class Coding:
         find = self._positions.get
         lookup = list(map(find, labels.levels))
         if None in lookup:
-            lookup = [find(level, find(str(level), UNSEEN)) for level in labels.levels]
+            lookup = [find(level, find(_as_text(level), UNSEEN)) for level in labels.levels]
         return np.array(lookup, dtype=np.int32).take(labels.codes)
 
     def width(self, reduced: bool) -> int:

@@ -1,6 +1,7 @@
 """The interpreter: the kind of value that an expression gives, and its value on some rows."""
 
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -78,11 +79,8 @@ def evaluate(expression: Expression, columns: Mapping[str, Column], state: State
         return values[0]
     if any(isinstance(value, Labels) for value in values):
         return _compare_labels(expression, *sorted(values, key=lambda v: isinstance(v, Labels)))
-    if expression.function in COMPARISONS:  # NaN compares as False, which would hide it
-        values = [_days(value) if isinstance(value, str) else value for value in values]
-        if any(np.isnan(value).any() for value in values):
-            return np.where(np.isnan(values[0]) | np.isnan(values[1]), np.nan, 0.0)
-    return FUNCTIONS[expression.function][1](*map(as_numbers, values))
+    values = [as_numbers(_days(value) if isinstance(value, str) else value) for value in values]
+    return FUNCTIONS[expression.function][1](*values)
 
 
 def as_numbers(value: Any) -> Any:
@@ -97,6 +95,7 @@ def _compare_labels(call: Call, wanted: object, labels: Labels) -> Any:
 
 def _days(date: str) -> float:
     try:
-        return float((np.datetime64(date) - np.datetime64("1970-01-01")) / np.timedelta64(1, "D"))
+        moment = datetime.fromisoformat(date)
     except ValueError:
         raise BayeslinError(f"{date!r} is not a date. Write it as '2024-01-31'.") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400

@@ -162,10 +162,10 @@ def _convert(node: ast.expr) -> Expression:
 
 def _convert_call(name: str, node: ast.Call, label: str) -> Expression:
     if name in TRANSFORMS or name in ("C", "factor"):
-        if not node.args:
+        if not node.args or not variables(argument := _convert(node.args[0])):
             raise BayeslinError(f"{label} needs a column as its first argument.")
         transform = _configure(TRANSFORMS.get(name, Categorical), node.args[1:], node)
-        return Learned(transform, _convert(node.args[0]), label)
+        return Learned(transform, argument, label)
     if name.rpartition(".")[2] in _SUMMARIES:
         raise BayeslinError(
             f"{label} would change with the rows that it is given. Use center(x) or scale(x), "

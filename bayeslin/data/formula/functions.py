@@ -5,6 +5,7 @@ that. The others choose their branch by the real part.
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,28 @@ def _stepwise(function: Function) -> Function:
     return lambda *values: function(*map(np.real, values))
 
 
+def _condition(test: Function) -> Function:
+    """A condition on an undefined value is undefined, where NumPy would call it true or false."""
+
+    def apply(*values: Any) -> Any:
+        holds, undefined = _stepwise(test)(*values), reduce(np.logical_or, map(np.isnan, values))
+        return np.where(undefined, np.nan, holds) if undefined.any() else holds
+
+    return apply
+
+
+def _connective(combine: Function, deciding: bool) -> Function:
+    """One side can settle it, as the first does in (x > 0) & (log(x) > 1)."""
+
+    def apply(a: Any, b: Any) -> Any:
+        settled = (a == deciding) | (b == deciding)
+        return _condition(combine)(np.where(settled, deciding, a), np.where(settled, deciding, b))
+
+    return apply
+
+
 def _where(condition: Any, yes: Any, no: Any) -> Any:
-    return np.where(np.real(condition) != 0, yes, no)
+    return np.where(np.isnan(condition), np.nan, np.where(np.real(condition) != 0, yes, no))
 
 
 def _minimum(a: Any, b: Any) -> Any:
@@ -44,14 +65,18 @@ _ANALYTIC = (
 _STEPWISE = ("floor", "ceil", "round", "trunc", "sign")
 
 COMPARISONS: dict[str, Function] = {
-    "<": _stepwise(np.less),
-    "<=": _stepwise(np.less_equal),
-    ">": _stepwise(np.greater),
-    ">=": _stepwise(np.greater_equal),
-    "==": _stepwise(np.equal),
-    "!=": _stepwise(np.not_equal),
+    "<": _condition(np.less),
+    "<=": _condition(np.less_equal),
+    ">": _condition(np.greater),
+    ">=": _condition(np.greater_equal),
+    "==": _condition(np.equal),
+    "!=": _condition(np.not_equal),
 }
-LOGICAL: dict[str, Function] = {"&": np.logical_and, "|": np.logical_or, "~": np.logical_not}
+LOGICAL: dict[str, Function] = {
+    "&": _connective(np.logical_and, deciding=False),
+    "|": _connective(np.logical_or, deciding=True),
+    "~": _condition(np.logical_not),
+}
 
 # name: (number of arguments, function)
 FUNCTIONS: dict[str, tuple[int, Function]] = {

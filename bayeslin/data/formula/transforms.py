@@ -52,10 +52,8 @@ class OrthogonalPolynomials:
         x = x - self.origin
         before, current, columns = 0.0, self.count**-0.5, []
         for k in range(self.width):
-            following = ((x - self.a[k]) * current - (self.b[k - 1] * before if k else 0)) / self.b[
-                k
-            ]
-            before, current = current, following
+            following = (x - self.a[k]) * current - self.b[k - 1] * before
+            before, current = current, following / self.b[k]
             columns.append(current)
         return np.array(columns) if isinstance(x, np.ndarray) else np.fromiter(columns, object)
 
@@ -110,6 +108,8 @@ class Scale:
         squares = spread.squares + spread.count * (mean - centre) ** 2
         if self.scale and not squares:
             raise BayeslinError("the values do not vary, so they cannot be scaled.")
+        if self.scale and np.isinf(squares):
+            raise BayeslinError("the values are too large to be squared. Change their units.")
         scale = float(np.sqrt(squares / (spread.count - self.ddof))) if self.scale else 1.0
         return Standardised(centre, scale)
 
@@ -156,11 +156,16 @@ class _Knotted:
             inner = np.sort(np.array(self.knots or (), dtype=float).ravel())
         except (TypeError, ValueError):
             raise BayeslinError("knots and bounds must be numbers.") from None
+        if not np.isfinite([low, *inner, high]).all():
+            raise BayeslinError("knots and bounds must be finite.")
         if self.knots is None:
-            count = require_whole("df", self.df or free, free, limits.SPLINE_COLUMNS) - free
+            df = free if self.df is None else self.df
+            count = require_whole("df", df, free, limits.SPLINE_COLUMNS) - free
             within = (tally.values >= low) & (tally.values <= high) | bool(tally.dropped_bits)
             counts = np.ones(within.sum()) if distinct else tally.counts[within]
-            if count and within.any():
+            if not within.any():
+                raise BayeslinError(f"no value lies between the bounds {low:g} and {high:g}.")
+            if count:
                 kept = Tally(tally.values[within], counts, low, high)
                 inner = kept.quantiles(np.linspace(0, 1, count + 2)[1:-1])
         elif self.df not in (None, len(inner) + free) or len(inner) > limits.SPLINE_COLUMNS:
@@ -207,6 +212,11 @@ class NaturalSplines(_Knotted):
         knots = np.unique(
             self._place(tally, (self.lower_bound, self.upper_bound), 2 - centred, True)
         )
+        if len(knots) > len(tally.values):
+            raise BayeslinError(
+                f"{len(knots)} knots need as many distinct values and there are "
+                f"{len(tally.values)}. Lower df, or give fewer knots."
+            )
         flat = [(2, np.zeros(len(knots)))]
         cardinal = make_interp_spline(knots, np.eye(len(knots)), bc_type=(flat, flat))
         spline = Spline(cardinal.t, 3, cardinal.c, True, True)

@@ -220,3 +220,48 @@ def test_limits_name_their_cause(terms, message):
     data = {"y": rows * 1.0, "a": rows % 701, "b": rows % 503}
     with pytest.raises(bl.BayeslinError, match=message):
         bl.ols(f"y ~ {terms}", data | ({"id": [f"id{i}" for i in rows]} if terms == "id" else {}))
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "where(x > 2, log(x - 2) > -1, 0)",
+        "I((x > 2) & (log(x - 2) > -1))",
+        "I(~((x <= 2) | (log(x - 2) <= -1)))",
+    ],
+)
+def test_a_guarded_condition_may_be_undefined_elsewhere(term):
+    assert_allclose(design_matrix(term).iloc[:, 1], DATA.x > 2 + np.exp(-1))
+
+
+@pytest.mark.parametrize(
+    ("term", "message"),
+    [
+        ("where(log(x - 2) > -1, 1, 0)", "undefined"),
+        ("I((log(x - 2) > -1) & (z > 0))", "undefined"),
+        ("I(x * center(1))", "needs a column"),
+        ("scale(x * 1e200)", "too large"),
+        ("bs(x, knots=[2], upper_bound=1e999)", "finite"),
+        ("bs(x, df=5, lower_bound=8, upper_bound=9)", "no value"),
+        ("cr(k, df=6)", "distinct values"),
+    ],
+)
+def test_terms_with_no_meaning_are_refused(term, message):
+    with pytest.raises(bl.BayeslinError, match=message):
+        design_matrix(term)
+
+
+def test_dates_in_conditions():
+    data = DATA.assign(t=pd.date_range("2024-01-01", periods=300, freq="h"))
+    for moment in ("2024-01-02", "2024-01-02 00:00", "2024-01-02T01:00+01:00"):
+        assert design_matrix(f"I(t < '{moment}')", data).iloc[:, 1].sum() == 24
+    with pytest.raises(bl.BayeslinError, match="not a date"):
+        design_matrix("I(t < '')", data)
+
+
+def test_new_rows_may_store_a_level_as_a_number():
+    fit = bl.ols("y ~ flag + code", DATA.assign(code=DATA.g.replace("a", "2")))
+    as_fitted = fit.predict({"flag": [True], "code": ["2"]})
+    assert fit.predict({"flag": [1], "code": [2.0]}).equals(as_fitted)
+    with pytest.raises(bl.BayeslinError, match="never saw"):
+        fit.predict({"flag": [2], "code": ["2"]})
