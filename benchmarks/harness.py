@@ -53,15 +53,20 @@ def times(ratio):
 def run(title, cases, match):
     print(f"\n### {title}\n\n| work | bayeslin | fastest peer | speed-up | target | remark |")
     print("|---|--:|---|--:|--:|---|")
+    peer_seconds = lru_cache(maxsize=2)(
+        seconds
+    )  # neighbouring cases may share a peer that takes minutes
     for case in cases:
         if match not in case.name:
             continue
         ours, peer, ratio, target = seconds(case.ours), "", "", ""
         if case.peers:
-            theirs, name = min((seconds(work), name) for name, work in case.peers.items())
+            theirs, name = min((peer_seconds(work), name) for name, work in case.peers.items())
             peer, ratio = f"{name}, {shown(theirs)}", times(theirs / ours)
             if case.target:
-                target = f"{case.target:,.3g}×{' **missed**' * (theirs / ours < case.target)}"
+                target = (
+                    f"{round(case.target, 2):,}×{' **missed**' * (theirs / ours < case.target)}"
+                )
         cells = (case.name, shown(ours), peer, ratio, target, case.remark(ours))
         print(f"| {' | '.join(cells)} |", flush=True)
 

@@ -37,7 +37,11 @@ def on_arrays(name, X, y, target, remark=lambda seconds: ""):
 
 
 def on_frame(name, text, data, target, own=None, weights=None):
-    model = partial(smf.wls, text, data, weights=data[weights]) if weights else partial(smf.ols, text, data)
+    model = (
+        partial(smf.wls, text, data, weights=data[weights])
+        if weights
+        else partial(smf.ols, text, data)
+    )
     peers = {"statsmodels": lambda: by_statsmodels(model)}
     if "bs(" not in text:
         peers["pyfixest"] = lambda: by_pyfixest(text, data, weights=weights)

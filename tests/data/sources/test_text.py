@@ -59,7 +59,7 @@ def test_among_labels_none_is_a_level_and_na_is_not(column, values, read):
     source = open_table(column(words)).select(["x"])
     assert values(source)["x"] == ["None", None, "Low", None]
     assert "'NA' in 1 row is missing" in source.notes[0]
-    assert read(column(words, na=["Low"]))["x"] == ["None", None, None, None]
+    assert read(column([*words, "?"], na=["?"]))["x"] == ["None", None, "Low", None, None]
 
 
 @pytest.mark.parametrize(
