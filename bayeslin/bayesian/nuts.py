@@ -1,8 +1,10 @@
 """Compile the PyMC model's gradient, once for each kind of model, and run nutpie's NUTS on it."""
 
+import ctypes
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,7 @@ from bayeslin.data.parallel import single_threaded_blas
 
 # One graph holds all of these, and data pick one: compiling costs far more than evaluating.
 _USUAL = (Exponential(mean=1), HalfNormal(1), HalfCauchy(1), PowerLaw(), PowerLaw(flat=True))
+_LOCK_WAS_HELD = 0  # CPython's PyGILState_LOCKED
 _REPORTED = ("u", "sigma", "nu", "gamma", "tau", "slab")
 # Each free variable is as long as one of the model's numbers.
 _SIZED_AS = {
@@ -142,8 +145,12 @@ def run_nuts(coordinates: Coordinates, sampling: Sampling) -> Draws:
     quantiles = np.linspace(0.01, 0.99, sampling.chains) if sampling.chains > 1 else np.array([0.5])
     starts = density.start + random.uniform(-1, 1, (sampling.chains, len(density.start)))
     starts[:, 0] = coordinates.log_sigma_quantiles(quantiles) / density.numbers["log_sigma_sd"]
-    tune = 200 if model.is_conjugate else 500
-    for acceptance in (0.9 if "group" in density.numbers else 0.8, 0.99):
+    # Such a posterior is already near a standard normal, and in few dimensions takes long steps.
+    is_easy = model.is_conjugate and model.basis.df_resid >= 30
+    tune, usual = 200 if model.is_conjugate else 500, 0.8
+    if is_easy:
+        usual = 0.7 if len(density.start) <= 6 else 0.83
+    for acceptance in (0.9 if "group" in density.numbers else usual, 0.99):
         total = sampling.chains * (tune + sampling.draws)
         bar = tqdm(total=total, desc="Sampling", unit=" draws", delay=2, leave=False, disable=None)
         with bar, single_threaded_blas():
@@ -166,7 +173,16 @@ def _chain(
 ) -> dict[str, Array]:
     """Chains take turns, because the gradient holds Python's lock and threads only fight for it."""
 
+    drawn, last, claimed_by = count(1), options["tune"] + options["draws"], list[int]()
+
     def record(point: Array) -> dict[str, Array]:
+        # nutpie's thread gets a new Python thread state for each gradient, at twice the gradient's
+        # cost. Holding one more claim on it, from the first draw to the last, keeps it alive.
+        if (draw := next(drawn)) == 1:
+            ctypes.pythonapi.PyGILState_Ensure()
+            claimed_by.append(threading.get_ident())
+        elif draw == last and threading.get_ident() in claimed_by:
+            ctypes.pythonapi.PyGILState_Release(_LOCK_WAS_HELD)
         on_draw()
         return {"point": point}
 

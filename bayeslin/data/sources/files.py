@@ -18,7 +18,7 @@ from bayeslin.data.sources.layout import tidy
 from bayeslin.data.sources.options import File
 from bayeslin.data.sources.reader import EAGER_BYTES, Loader, Origin, Reader
 from bayeslin.data.sources.reading import Block
-from bayeslin.data.sources.streaming import StreamedTable
+from bayeslin.data.sources.streaming import KEPT_BYTES, StreamedTable
 from bayeslin.data.sources.survey import Dialect
 from bayeslin.data.sources.text import Text
 from bayeslin.errors import BayeslinError, listed, unknown
@@ -52,6 +52,8 @@ class FileTable(StreamedTable):
                     f"only one of them has {listed(map(repr, sorted(different)))}."
                 )
         super().__init__(names)
+        only_text = len(self._parts) == 1 and isinstance(self._first, Delimited)
+        self.worth_keeping = only_text and self._first.origin.size <= 2 * KEPT_BYTES
         self._by_case: dict[str, list[str]] = {}
         for name in self.names:
             self._by_case.setdefault(name.casefold(), []).append(name)
@@ -70,6 +72,10 @@ class FileTable(StreamedTable):
         error = unknown("column", name, filter(None, self.names))
         nearly = "Did you mean" in str(error)
         raise BayeslinError(f"{error} {'' if nearly else self._first.advice()}".rstrip())
+
+    def require_unchanged(self) -> None:
+        for reader, _ in self._parts:
+            reader.origin.require_unchanged()
 
     def select(self, names: Sequence[str], labels: Collection[str] = ()) -> Source:
         if len(self._parts) > 1 or not self._first.small:

@@ -17,6 +17,7 @@ from bayeslin.data.sources.survey import Evidence, merge_evidence
 from bayeslin.data.sources.tables import NamedTable
 from bayeslin.errors import BayeslinError
 
+KEPT_BYTES = 200 << 20
 PROGRESS_DELAY = 2.0  # seconds
 
 
@@ -25,9 +26,13 @@ class StreamedTable(NamedTable):
         super().__init__(names)
         self.settled: dict[tuple[str, bool], Reading] = {}  # by name and use, from all the rows
         self.rows: int | None = None
+        self.worth_keeping = False  # whether reading costs so much that parsed rows should stay
 
     @abstractmethod
     def loaders(self, names: Sequence[str], labels: Collection[str]) -> Iterator[Loader]: ...
+
+    def require_unchanged(self) -> None:
+        """Only a file can tell without being read again."""
 
     def select(self, names: Sequence[str], labels: Collection[str] = ()) -> Source:
         return StreamedSource(self, names, labels)
@@ -41,6 +46,10 @@ class StreamedSource(Source):
         self._labels = frozenset(labels)
         self._readings = self._settled() or self._guess()
         self.kinds = {name: reading.kind for name, reading in self._readings.items()}
+        self._kept: list[Chunk] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_kept": None}
 
     @property
     def notes(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -105,6 +114,18 @@ class StreamedSource(Source):
         table.rows = rows
 
     def chunks(self) -> Iterator[Chunk]:
+        if self._kept is not None:
+            self._table.require_unchanged()
+            yield from self._kept
+            return
+        kept, room = list[Chunk](), KEPT_BYTES * self._table.worth_keeping
+        for chunk in self._read():
+            room -= 8 * chunk.size * max(len(chunk.columns), 1)
+            kept = [*kept, chunk] if room >= 0 else []
+            yield chunk
+        self._kept = kept or None
+
+    def _read(self) -> Iterator[Chunk]:
         if settled := self._settled():
             self._adopt(settled, {})
         start = 0
