@@ -1,6 +1,7 @@
 """Posteriors beside Bambi with nutpie: 4 chains of 1,000 draws, with disk caches warm."""
 
 import itertools
+import statistics
 
 import arviz as az
 import bambi
@@ -9,35 +10,39 @@ import bayeslin as bl
 from benchmarks.harness import Case, formula, frame, size
 
 
-def _smallest_ess(trace):
-    return min(float(values.min()) for values in az.ess(trace).values())
+def _least_ess(traces):
+    """The least bulk ESS of any parameter, as a median over the runs."""
+    return statistics.median(min(float(v.min()) for v in az.ess(t).values()) for t in traces)
 
 
 def in_process():
     seeds = itertools.count(1)
     for n, p, exact_target, pymc_target in [(400, 3, 100, 3), (10**5, 20, 3000, 100)]:
-        tables, text, last = (
+        tables, text, runs = (
             itertools.cycle([frame(n, p, seed) for seed in range(3)]),
             formula(p),
-            {},
+            {"ours": [], "theirs": []},
         )
 
         def exact(text=text, tables=tables):
             posterior = bl.bayes(text, next(tables), seed=next(seeds))
             return posterior.table(), posterior.draws
 
-        def pymc(text=text, tables=tables, last=last):
-            last["ours"] = bl.bayes(text, next(tables), engine="pymc", seed=next(seeds))
-            return last["ours"].table()
+        def pymc(text=text, tables=tables, runs=runs):
+            runs["ours"].append(bl.bayes(text, next(tables), engine="pymc", seed=next(seeds)))
+            return runs["ours"][-1].table()
 
-        def peer(text=text, tables=tables, last=last):
+        def peer(text=text, tables=tables, runs=runs):
             options = {"draws": 1000, "chains": 4, "progressbar": False, "random_seed": next(seeds)}
-            last["theirs"] = bambi.Model(text, next(tables)).fit(
-                inference_method="nutpie", **options
+            runs["theirs"].append(
+                bambi.Model(text, next(tables)).fit(inference_method="nutpie", **options)
             )
 
-        def efficiency(_, last=last):
-            ours, theirs = _smallest_ess(last["ours"].to_arviz()), _smallest_ess(last["theirs"])
+        def efficiency(_, runs=runs):
+            ours, theirs = (
+                _least_ess(p.to_arviz() for p in runs["ours"]),
+                _least_ess(runs["theirs"]),
+            )
             return f"least bulk ESS {ours:,.0f}, and Bambi's {theirs:,.0f}"
 
         peers = {"Bambi": peer}
