@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -66,8 +67,10 @@ def _on_the_data(fitted: Fitted[Any]) -> Iterator[str]:
 def _lookalikes(label: str, levels: Sequence[Level]) -> Iterator[str]:
     seen: dict[str, str] = {}
     for level in (level for level in levels if isinstance(level, str) and len(level) > 1):
-        if (first := seen.setdefault(level.casefold().strip(" ."), level)) != level:
-            yield (
+        if (
+            first := seen.setdefault(normalize("NFKC", level).casefold().strip(" ."), level)
+        ) != level:
+            yield Alarm(
                 f"{label} has both {first!r} and {level!r} as levels. If they mean the same, mend "
                 "the spelling."
             )

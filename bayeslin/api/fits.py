@@ -207,6 +207,5 @@ def ridge(
             return RidgeFit(Fitted(solution, Ridge.by_loo(spectrum, standardize, solution.rows)))
         return RidgeFit(Fitted(solution, Ridge(spectrum, float(penalty), standardize)))
 
-    return _solved(
-        fit, formula, data, intercept, {"weights": weights, "counts": counts}, missing, "pinv"
-    )
+    roles = {"weights": weights, "counts": counts}
+    return _solved(fit, formula, data, intercept, roles, missing, "pinv")._announced()

@@ -24,7 +24,7 @@ from bayeslin.moments.sums import (
     Moments,
     accumulate,
     exactly_shifted,
-    first_rows,
+    from_first_rows,
     round_shift,
 )
 from bayeslin.moments.wide import WIDE_FROM, few_blocks, solve_wide
@@ -79,7 +79,7 @@ def _solve(rows: Rows) -> Solution:
         raise design.too_wide(limits.COLUMNS)
     moments = accumulate(rows)
     if moments.gram.diagonal().min() < 1e-280:
-        require_no_underflow(design, first_rows(rows))
+        from_first_rows(rows, partial(require_no_underflow, design))
     basis = factorise(moments, design.formula.intercept, design.constant_columns)
     if basis is None:
         moments = accumulate(rows, round_shift(moments, design.dense_columns[1:]), precise=True)

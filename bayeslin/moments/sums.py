@@ -1,7 +1,7 @@
 """Moments: all that a Gaussian linear model needs to know of its rows."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import add
 from typing import Any
@@ -127,12 +127,13 @@ def _precise_gram(xy: Matrix, mass: Array | None, shift: Array) -> Extended:
 
 def accumulate(rows: Rows, shift: Array | None = None, *, precise: bool = False) -> Moments:
     """One pass over the rows. Any shift gives the same fit; by default, the first rows' means."""
-    if shift is None:
-        head = first_rows(rows)
-        shift = rough_means(head.xy)
-        if head.rows.chunk.size == rows.source.size and not precise:
-            head.xy.values -= head.xy.arrange(shift)[:, None]
-            return block_moments(head.xy, head.mass, Census.of(head), shift, False).filled()
+    if shift is None and 0 < (rows.source.size or 0) <= HEAD_ROWS and not precise:
+        block = from_first_rows(rows, lambda block: block)
+        if block.rows.chunk.size == rows.source.size:  # they are all the rows, so read them once
+            shift = rough_means(block.xy)
+            block.xy.values -= block.xy.arrange(shift)[:, None]
+            return block_moments(block.xy, block.mass, Census.of(block), shift, False).filled()
+    shift = first_shift(rows) if shift is None else shift
     common = shift
 
     def work(block: Block) -> Moments:
@@ -145,7 +146,7 @@ def accumulate(rows: Rows, shift: Array | None = None, *, precise: bool = False)
 
 
 def first_shift(rows: Rows) -> Array:
-    return rough_means(first_rows(rows).xy)
+    return from_first_rows(rows, lambda block: rough_means(block.xy))
 
 
 def rough_means(xy: Matrix) -> Array:
@@ -157,18 +158,19 @@ def rough_means(xy: Matrix) -> Array:
     return np.asarray(shift)
 
 
-def first_rows(rows: Rows) -> Block:
-    """The first few usable rows, not shifted."""
+def from_first_rows[T](rows: Rows, work: Callable[[Block], T]) -> T:
+    """`work` on the first few usable rows, not shifted. Under Dask it runs where they are."""
     reader, source = rows.reader, rows.source
 
-    def first_usable(chunk: Chunk) -> Block | None:
-        if chunk.size <= HEAD_ROWS:
-            return reader.block(chunk, None) or None
-        parts = (part_of(chunk, at, at + HEAD_ROWS) for at in range(0, chunk.size, HEAD_ROWS))
-        return next(filter(None, (reader.block(part, None) for part in parts)), None)
+    def first_usable(chunk: Chunk) -> tuple[T] | None:
+        for at in range(0, chunk.size, HEAD_ROWS):
+            part = chunk if chunk.size <= HEAD_ROWS else part_of(chunk, at, at + HEAD_ROWS)
+            if block := reader.block(part, None):
+                return (work(block),)
+        return None
 
     heads = source.map(first_usable) if source.size is None else map(first_usable, source.chunks())
     head = next(filter(None, heads), None)
     if head is None:
         raise no_rows(dict(rows.reduce(Census.of, add, None, empty=True).dropped))
-    return head
+    return head[0]

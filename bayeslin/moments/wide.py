@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import reduce
+from itertools import accumulate
 from operator import add
 
 import numpy as np
@@ -26,12 +27,10 @@ def few_blocks(rows: Rows) -> list[Block] | None:
     most = min(width - 1, limits.WIDE_CELLS // width)
     if (rows.source.size or 0) > most:
         return None
-    blocks, size = [], 0
-    for block in rows.map(lambda block: block, None, empty=True):
-        blocks.append(block)
-        if (size := size + len(block)) > most:
-            return None
-    if not size:
+    if rows.source.size is None and any(n > most for n in accumulate(rows.map(len, None))):
+        return None
+    blocks = list(rows.map(lambda block: block, None, empty=True))
+    if not any(blocks):
         raise no_rows(dict(reduce(add, map(Census.of, blocks)).dropped) if blocks else {})
     return blocks
 

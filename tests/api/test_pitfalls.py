@@ -213,3 +213,9 @@ def test_real_files_give_the_fit_that_r_gives(reference):
         fit = bl.ols(expected["formula"], reference / "files" / name)
         close([fit.coef, fit.se], [list(expected[key].values()) for key in ("coef", "se")])
         close([fit.n, fit.sigma, fit.r2], [expected[key] for key in ("n", "sigma", "r2")])
+
+
+@pytest.mark.parametrize("slip", ["LOW", "low.", "ｌｏｗ"])
+def test_a_level_that_is_a_slip_of_the_pen_is_pointed_out(eight, slip):
+    with pytest.warns(bl.BayeslinWarning, match="has both .*'low'"):
+        bl.ols("y ~ g", eight.assign(g=["low"] * 3 + [slip] + ["high"] * 4))

@@ -155,7 +155,7 @@ def test_seeds_repeat_across_threads_and_nothing_is_printed_or_changed(capfd):
     assert threadpool_info() == pools
 
 
-def test_an_interrupt_stops_sampling(monkeypatch, eight):
+def test_an_interrupt_stops_sampling(monkeypatch, eight, request):
     from bayeslin.bayesian import nuts
 
     def interrupt(bar):
@@ -164,6 +164,10 @@ def test_an_interrupt_stops_sampling(monkeypatch, eight):
             signal.raise_signal(signal.SIGINT)
 
     sent = []
+    inherited = signal.signal(
+        signal.SIGINT, signal.default_int_handler
+    )  # a background job has none
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     monkeypatch.setattr(nuts.tqdm, "update", interrupt)
     with pytest.raises(KeyboardInterrupt):
         sample("y ~ x", eight, sampling=Sampling(200_000, 4, 0))
