@@ -49,10 +49,10 @@ def _parts(result: Reportable) -> Iterator[Part]:
         yield Paragraph("By least squares:")
     yield Bullets(findings(first))
     if isinstance(result, Comparison):
-        yield from map(Paragraph, result._differences.explanation())
         if not result._differences.agree:
             yield Paragraph("By the posterior:")
             yield Bullets(findings(last._fitted))
+        yield from map(Paragraph, result._differences.explanation())
     yield Paragraph(caveat(first))
     if checks and not checks.ok:
         yield Paragraph(
