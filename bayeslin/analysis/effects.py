@@ -14,17 +14,18 @@ import numpy as np
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
 from bayeslin.data.binding import with_column
-from bayeslin.data.columns import Column, Labels, Level
+from bayeslin.data.columns import Column, Labels, Level, level_order
 from bayeslin.data.design import Design
 from bayeslin.data.formula.contrasts import as_labels, find_level
 from bayeslin.data.formula.expressions import variables
+from bayeslin.data.formula.functions import STEP
 from bayeslin.data.groups import distinct, members
+from bayeslin.data.parallel import add_by_key
 from bayeslin.data.rows import Block, Rows
 from bayeslin.data.sources.opening import open_table
 from bayeslin.errors import BayeslinError, unknown
 from bayeslin.moments.targets import Estimates, Targets
 
-STEP = 2.0**-300  # f′(x) = Im f(x + ih)/h has no difference to cancel, so h can be tiny
 MOST_GROUPS = 1_000
 
 type Summed = Callable[[Mapping[str, Column], Block, Array], Array]
@@ -220,12 +221,9 @@ def _average(
             )
         return sums
 
-    def merge(left: dict[Any, Array], right: dict[Any, Array]) -> dict[Any, Array]:
-        return left | right | {key: left[key] + right[key] for key in left.keys() & right.keys()}
-
-    sums = rows.reduce(work, merge, None)
+    sums = rows.reduce(work, add_by_key, None)
     declared = levels_of(design, by) if by else None
-    ordered = declared or sorted(sums, key=lambda group: (isinstance(group, str), group))
+    ordered = declared or sorted(sums, key=level_order)
     groups = [group for group in ordered if group in sums]
     if not groups or not grid:
         raise BayeslinError(f"{what} has no rows to average over. Check by= and at=.")

@@ -64,7 +64,7 @@ def _at(fitted: Fitted[Any], sample: Block, name: str, values: Column) -> Block:
 
 
 def _mean(fitted: Fitted[Any], block: Block) -> Array:
-    """The fitted value, less that of the response's shift."""
+    """The fitted value, without any offset."""
     basis = fitted.basis
     change = np.append(np.zeros(basis.first), np.nan_to_num(fitted.inference.coef - basis.coef))
     moved = block.x.times(change) + change @ basis.shift[:-1]
@@ -114,7 +114,7 @@ def partial_effect(fits: Fits, sample: Block, name: str, level: float) -> Panel:
     }
     own = _at(fitted, sample, name, points)
     residuals = sample.y + fitted.basis.shift[-1] - _mean(fitted, sample)
-    partial = _mean(fitted, own) + residuals + (0 if own.offset is None else own.offset)
+    partial = own.plus_offset(_mean(fitted, own) + residuals)
     return Panel(name, x, points_x, partial[shown], bands)
 
 
@@ -128,7 +128,7 @@ def residuals(fits: Fits, level: float, ax: Any) -> "Figure":
         fitted, "This plot", [row.position for row in sums.influential + sums.outlying]
     )
     influence = Influence(fitted.basis, block)
-    values = Targets(fitted.basis, block.x).value + (0 if block.offset is None else block.offset)
+    values = block.plus_offset(Targets(fitted.basis, block.x).value)
     return plots.residuals(values, influence.standardized, influence.leverage, ax)
 
 

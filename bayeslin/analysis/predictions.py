@@ -108,7 +108,7 @@ def in_sample(fitted: Fitted[Any], purpose: str) -> tuple[Array, Array, Array]:
         residuals = precise_residuals(basis, block.xy)
         if change.any():
             residuals -= block.xy.times(change)
-        response = block.y if block.offset is None else block.y + block.offset
+        response = block.plus_offset(block.y)
         return np.array([block.rows.positions, response - residuals, residuals])
 
     positions, values, residuals = rows.collect(work, None)

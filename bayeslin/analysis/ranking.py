@@ -15,6 +15,7 @@ from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.sampled import Sampled
 from bayeslin.data.formula.evaluation import evaluate
 from bayeslin.data.formula.expressions import Call, variables, walk
+from bayeslin.data.formula.functions import STEP
 from bayeslin.data.rows import Block
 from bayeslin.errors import BayeslinError, warn
 from bayeslin.least_squares.inference import LeastSquares
@@ -33,14 +34,14 @@ def _log_jacobian(name: str, fitted: Fitted[Any]) -> Array:
     response, state = fitted.design.formula.response, fitted.design.state
     assert response is not None
     functions = {node.function for node in walk(response) if isinstance(node, Call)}
-    column, step = variables(response)[0], 2.0**-300
+    column = variables(response)[0]
 
     def work(block: Block) -> Array:
         y = np.asarray(block.rows.columns[column], dtype=float)
         with np.errstate(all="ignore"):
             slopes = [
                 np.imag(evaluate(response, {column: y + 1j * h}, state)) / h
-                for h in (step, 2 * step)
+                for h in (STEP, 2 * STEP)
             ]
         return np.where(np.isclose(slopes[0], slopes[1], atol=0), slopes[0], np.nan)
 

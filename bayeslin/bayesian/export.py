@@ -123,5 +123,4 @@ def _variables(model: Model, draws: Draws) -> dict[str, Array]:
 
 
 def _observed(block: Block) -> Array:
-    y = block.y if block.offset is None else block.y + block.offset
-    return np.repeat(y, block.repeats.astype(int))
+    return np.repeat(block.plus_offset(block.y), block.repeats.astype(int))

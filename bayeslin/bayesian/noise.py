@@ -138,7 +138,7 @@ class Cases:
             model.basis.residuals(block.xy),
             block.precision,
             block.repeats,
-            np.zeros(len(block)) + (0.0 if block.offset is None else block.offset),
+            block.plus_offset(np.zeros(len(block))),
             np.empty((0, len(block))) if columns is None else columns,
         )
 

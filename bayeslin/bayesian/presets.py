@@ -22,7 +22,6 @@ from bayeslin.bayesian.priors import (
 from bayeslin.data.design import Design
 from bayeslin.errors import BayeslinError, require_choice, unknown
 from bayeslin.moments.basis import Basis
-from bayeslin.moments.targets import Targets
 from bayeslin.render.numbers import estimate, number
 
 WIDTH = 2.5  # of the preset priors, in standard deviations of y
@@ -169,16 +168,3 @@ def _weak(model: Model, loadings: Array, slopes_only: bool) -> Gaussian:
     words = f"jointly Normal about 0, with covariance {number(WIDTH * model.response_sd)}²·{shape}"
     subject = "other slopes" if model.stated else "slopes"
     return Gaussian(subject, words, rows, rows[:, :rank] @ centre)
-
-
-def prior_spreads(model: Model) -> tuple[Array, Array]:
-    """Each coefficient's prior mean and sd, NaN where it is flat or not Gaussian."""
-    loadings = model.loadings(Targets(model.basis))
-    scale = np.linalg.norm(model.rows, axis=1)
-    q, r = np.linalg.qr((model.rows / scale[:, None]).T)
-    inside = q.T @ loadings
-    outside = np.linalg.norm(loadings - q @ inside, axis=0)
-    covered = outside < 1e-7 * np.linalg.norm(loadings, axis=0)
-    mix = solve_triangular(r, inside) / scale[:, None]
-    spreads = model.basis.coef + model.target @ mix, np.linalg.norm(mix, axis=0)
-    return np.where(covered, spreads[0], np.nan), np.where(covered, spreads[1], np.nan)

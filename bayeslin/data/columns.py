@@ -1,6 +1,6 @@
 """The two forms that every column takes once it is read: numbers or labels."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -48,3 +48,19 @@ class Chunk:
     start: int
     size: int
     locate: Callable[[int], str] = name_row
+
+    def part(self, start: int, stop: int) -> "Chunk":
+        columns = {name: column[start:stop] for name, column in self.columns.items()}
+        return Chunk(columns, self.start + start, min(stop, self.size) - start, self.locate)
+
+    def split(self, most: int) -> Iterator["Chunk"]:
+        """Even parts of at most `most` rows, and none if there are no rows."""
+        parts = -(-self.size // most)
+        for part in range(parts):
+            start, stop = self.size * part // parts, self.size * (part + 1) // parts
+            yield self if parts == 1 else self.part(start, stop)
+
+
+def level_order(level: Level) -> tuple[bool, Level]:
+    """A key that sorts numbers before text."""
+    return isinstance(level, str), level

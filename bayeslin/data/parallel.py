@@ -81,3 +81,7 @@ def merge_in_tree[T](merge: Callable[[T, T], T], items: Iterable[T | None]) -> T
     while stack and total is not None:
         total = merge(stack.pop()[1], total)
     return total
+
+
+def add_by_key[K](left: dict[K, Any], right: dict[K, Any]) -> dict[K, Any]:
+    return left | right | {key: left[key] + right[key] for key in left.keys() & right.keys()}

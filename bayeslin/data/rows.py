@@ -1,6 +1,5 @@
 """Passes over the rows of a fit, a block of the design matrix at a time."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -40,6 +39,10 @@ class Block:
     def y(self) -> Array:
         return np.asarray(self.xy.values[-1])
 
+    def plus_offset(self, values: Array) -> Array:
+        """From the scale of `y` to that of the response."""
+        return values if self.offset is None else values + self.offset
+
     @property
     def mass(self) -> Array | None:
         """What each row weighs in a sum: its weight times its count."""
@@ -65,13 +68,8 @@ class Reader:
     response: bool = True
 
     def blocks(self, chunk: Chunk, shift: Array | None) -> Iterator[Block]:
-        step = max(2048, BLOCK_CELLS // len(self.design.dense_columns))
-        if chunk.size <= min(step, 2 * CHUNK_ROWS):
-            yield self.block(chunk, shift)
-            return
-        step = math.ceil(chunk.size / math.ceil(chunk.size / min(step, 2 * CHUNK_ROWS)))
-        for start in range(0, chunk.size, step):
-            yield self.block(part_of(chunk, start, start + step), shift)
+        most = min(max(2048, BLOCK_CELLS // len(self.design.dense_columns)), 2 * CHUNK_ROWS)
+        return (self.block(part, shift) for part in chunk.split(most))
 
     def block(self, chunk: Chunk, shift: Array | None) -> Block:
         if self.design.is_plain and self.screen.is_plain:
@@ -124,11 +122,6 @@ def out_of_range(design: Design, block: Block, row: int) -> BayeslinError:
     return BayeslinError(
         f"{name} has values too far from 1 to be squared (beyond 1e±140). Change its units."
     )
-
-
-def part_of(chunk: Chunk, start: int, stop: int) -> Chunk:
-    columns = {name: column[start:stop] for name, column in chunk.columns.items()}
-    return Chunk(columns, chunk.start + start, min(stop, chunk.size) - start, chunk.locate)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.data.groups import distinct, group_keys, members, scramble
 from bayeslin.data.matrix import full
+from bayeslin.data.parallel import add_by_key
 from bayeslin.data.rows import Block, Rows
 from bayeslin.errors import BayeslinError
 from bayeslin.least_squares.sandwich import FULL_LEVERAGE, Coordinates, Sandwich
@@ -100,10 +101,7 @@ def _bias_reduced(coordinates: Coordinates, rows: Rows, scores: _Totals) -> Sand
         )
         return dict(zip(found.tolist(), grams, strict=True))
 
-    def merge(left: dict[int, Any], right: dict[int, Any]) -> dict[int, Any]:
-        return left | right | {key: left[key] + right[key] for key in left.keys() & right.keys()}
-
-    grams = rows.reduce(work, merge, basis.shift)
+    grams = rows.reduce(work, add_by_key, basis.shift)
     values, vectors = np.linalg.eigh([coordinates.finish(grams.pop(key)) for key in keys.tolist()])
     sums = full(scores.sums) if coordinates.early else scores.sums @ basis.whitener
     adjusted = np.matvec(vectors, _inverse_roots(values) * np.vecmat(sums, vectors))

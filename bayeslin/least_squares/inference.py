@@ -145,7 +145,7 @@ class LeastSquares:
         basis = self.basis
         if not (self.sandwich and self.sandwich.clusters and basis.rss):
             return np.zeros(len(basis.whitener), dtype=bool)
-        columns = basis.root + np.outer(basis.root[:, 0], basis.shift[:-1])
+        columns = basis.unshifted_root
         robust = np.abs(np.einsum("jk,jk->k", columns, self.meat @ columns))
         return np.asarray(robust < DEGENERATE * self.residual_variance * basis.column_lengths**2)
 

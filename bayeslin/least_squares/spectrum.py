@@ -34,7 +34,7 @@ class Spectrum:
         free = 1 - basis.first
         root, effects = basis.root[free:, 1:], basis.effects[free:]
         if basis.first:  # every coefficient is penalised, so nothing may stay centred
-            root = root + np.outer(basis.root[:, 0], basis.shift[1:-1])
+            root = basis.unshifted_root[:, 1:]
             effects = effects + basis.root[:, 0] * basis.shift[-1]
         if not root.size:
             raise BayeslinError("No predictor varies, so there is nothing for ridge to shrink.")

@@ -85,6 +85,11 @@ class Basis:
         return np.asarray(np.linalg.norm(self.root[int(self.centred) :], axis=0))
 
     @cached_property
+    def unshifted_root(self) -> Array:
+        """The R of [1, X] itself."""
+        return np.asarray(self.root + np.outer(self.root[:, 0], self.shift[:-1]))
+
+    @cached_property
     def inverse_gram(self) -> Array:
         return self.whitener @ self.whitener.T
 

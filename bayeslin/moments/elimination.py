@@ -32,6 +32,11 @@ class Elimination:
     rss: float
     response_low: Array | None = None  # further digits of y's combination, then of its constant
 
+    @property
+    def left_out(self) -> Array:
+        """The columns of X that were not kept."""
+        return np.setdiff1d(np.arange(1, len(self.combinations) - 1), self.kept)
+
 
 def eliminate_in_doubles(moments: Moments, origin: bool, summing: range) -> Elimination | None:
     """None if doubles would not do. `origin` leaves out the constant; `summing` columns sum to 1.
@@ -150,7 +155,7 @@ def relations_among(moments: Moments, steps: Elimination) -> tuple[Array, Array]
 
     A column takes part only if the relation, refitted without it, would miss by more than noise.
     """
-    others = np.setdiff1d(np.arange(1, len(steps.combinations) - 1), steps.kept)
+    others = steps.left_out
     relations, whitener = steps.combinations[others], steps.combinations[steps.kept]
     noise = aliasing_limit(relations, magnitudes(moments), others)
     relations[np.abs(relations) <= np.outer(noise, np.linalg.norm(whitener, axis=0))] = 0

@@ -46,8 +46,7 @@ def factorise(
 
 
 def _spans_badly(moments: Moments, steps: Elimination) -> bool:
-    others = np.setdiff1d(np.arange(1, len(steps.combinations) - 1), steps.kept)
-    lengths = magnitudes(moments)[0]
+    others, lengths = steps.left_out, magnitudes(moments)[0]
     terms, own = np.abs(steps.combinations[others]) @ lengths, lengths[others]
     return bool(((terms > WILD_COMBINATION * own) & (own > 0)).any())
 

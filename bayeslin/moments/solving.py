@@ -17,7 +17,7 @@ from bayeslin.data.parallel import single_threaded_blas
 from bayeslin.data.rows import Block, Rows, require_no_underflow
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.elimination import magnitudes
-from bayeslin.moments.extended import Extended, exact_product, inner_products
+from bayeslin.moments.extended import Extended, inner_products
 from bayeslin.moments.factorising import factorise, factorise_by_pivots, factorise_surely
 from bayeslin.moments.sums import (
     PRECISE_CELLS,
@@ -163,11 +163,8 @@ def precise_residuals(basis: Basis, xy: Matrix) -> Array:
         if part.slots is not None:
             factors = Extended(*(np.repeat(v, len(part), 1) for v in (factors.high, factors.low)))
             factors[: len(part.slots)] = solution[part.slots]
-        terms = exact_product(z.high, factors.high)
-        terms.low += z.low * factors.high + z.high * factors.low
-        return np.asarray(
-            inner_products(terms.T, Extended.of(np.ones((1, len(z.high))))).high[:, 0]
-        )
+        ones = Extended.of(np.ones((1, len(z.high))))
+        return np.asarray(inner_products((z * factors).T, ones).high[:, 0])
 
     step = max(256, PRECISE_CELLS // len(xy.values))
     return np.concatenate([residuals(xy[at : at + step]) for at in range(0, len(xy), step)])

@@ -12,8 +12,8 @@ from bayeslin.arrays import Array
 from bayeslin.data.columns import Chunk
 from bayeslin.data.matrix import Matrix, full
 from bayeslin.data.parallel import merge_in_tree
-from bayeslin.data.rows import Block, Rows, no_rows, part_of
-from bayeslin.moments.extended import Extended, exact_product, inner_products
+from bayeslin.data.rows import Block, Rows, no_rows
+from bayeslin.moments.extended import Extended, inner_products
 
 HEAD_ROWS = 2048
 PRECISE_CELLS = 1 << 17  # the slices of this many values stay in the cache
@@ -119,9 +119,7 @@ def round_shift(moments: Moments, columns: Array) -> Array:
 def _precise_gram(xy: Matrix, mass: Array | None, shift: Array) -> Extended:
     z = exactly_shifted(xy, shift)
     if mass is not None:
-        root = Extended.of(mass) * Extended.of(mass).inverse_root()
-        scaled = exact_product(z.high, root.high)
-        z = Extended(scaled.high, scaled.low + z.low * root.high + z.high * root.low)
+        z *= Extended.of(mass) * Extended.of(mass).inverse_root()
     return inner_products(z, z, xy.cross)
 
 
@@ -133,13 +131,12 @@ def accumulate(rows: Rows, shift: Array | None = None, *, precise: bool = False)
             shift = rough_means(block.xy)
             block.xy.values -= block.xy.arrange(shift)[:, None]
             return block_moments(block.xy, block.mass, Census.of(block), shift, False).filled()
-    shift = first_shift(rows) if shift is None else shift
-    common = shift
+    common = first_shift(rows) if shift is None else shift
 
     def work(block: Block) -> Moments:
         return block_moments(block.xy, block.mass, Census.of(block), common, precise)
 
-    moments: Moments = rows.reduce(work, add, None if precise else shift, empty=True)
+    moments: Moments = rows.reduce(work, add, None if precise else common, empty=True)
     if not moments.census.n:
         raise no_rows(dict(moments.census.dropped))
     return moments.filled()
@@ -164,7 +161,7 @@ def from_first_rows[T](rows: Rows, work: Callable[[Block], T]) -> T:
 
     def first_usable(chunk: Chunk) -> tuple[T] | None:
         for at in range(0, chunk.size, HEAD_ROWS):
-            part = chunk if chunk.size <= HEAD_ROWS else part_of(chunk, at, at + HEAD_ROWS)
+            part = chunk if chunk.size <= HEAD_ROWS else chunk.part(at, at + HEAD_ROWS)
             if block := reader.block(part, None):
                 return (work(block),)
         return None

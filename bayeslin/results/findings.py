@@ -104,7 +104,7 @@ def _per_unit(fitted: Fitted[Any], name: str) -> str:
     if design.kinds.get(name) == "date":
         return f"for each day later that {name} is"
     if len(at := design.terms.get(name, [])) == 1:
-        column = basis.root[:, at[0]] + basis.root[:, 0] * basis.shift[at[0]]
+        column = basis.unshifted_root[:, at[0]]
         if math.isclose(column @ column, column @ basis.root[:, 0], rel_tol=1e-12):
             return _between(name, 1, 0)
     return f"for each {'day' if design.kinds.get(name) == 'duration' else 'unit'} more of {name}"

@@ -24,7 +24,7 @@ def replicated(fitted: Fitted[Any], count: int) -> tuple[Block, Array, Array]:
     """A sample of the rows, their responses, and `count` sets of responses from the posterior."""
     block, posterior = sample_rows(fitted, "A predictive check"), fitted.inference
     random = np.random.default_rng(posterior.sampling.seed)
-    observed = block.y + fitted.basis.shift[-1] + (0 if block.offset is None else block.offset)
+    observed = block.plus_offset(block.y + fitted.basis.shift[-1])
     replicates = replicate(posterior.model, posterior.draws.thinned(count), block, random)
     return block, observed, replicates
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.data import limits
-from bayeslin.data.columns import Column, Labels, Level
+from bayeslin.data.columns import Column, Labels, Level, level_order
 from bayeslin.data.formula.summaries import Measure
 from bayeslin.data.formula.transforms import Poly
 from bayeslin.errors import BayeslinError, listed, unknown
@@ -172,7 +172,7 @@ class Categorical:
             raise _too_many(f"{len(occurring.levels):,}")
         order = self.levels or occurring.declared
         levels = [level for level in dict.fromkeys(order) if level in occurring.levels]
-        others = sorted(occurring.levels.difference(levels), key=lambda v: (isinstance(v, str), v))
+        others = sorted(occurring.levels.difference(levels), key=level_order)
         if others and self.levels:
             raise BayeslinError(f"levels=[...] leaves out {listed(map(repr, others))}. Add them.")
         levels += others

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+STEP = 2.0**-300  # the h of the complex step: with no difference to cancel, it can be tiny
+
 type Function = Callable[..., Any]
 
 

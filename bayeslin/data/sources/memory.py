@@ -37,35 +37,33 @@ class MemorySource(Source):
         """`owner` is kept alive so that pandas copies a column before it writes to it."""
         self.kinds, self.size, self.notes, self.index = kinds, size, notes, index
         self._columns = dict(columns)
-        self._locate, self._owner = locate, owner
+        self._owner = owner
         self._digests: dict[int, int] = {}
         numbers = {name: c for name, c in columns.items() if not isinstance(c, Labels)}
         total = sum([column.nbytes for column in numbers.values()])
         self._watched = list(numbers) if shared and total > COPY_BYTES else []
         if shared and not self._watched:
             self._columns.update({name: column.copy("K") for name, column in numbers.items()})
-        self._length = size
+        self._whole = Chunk(self._columns, 0, size, locate)
         self._step = min(CHUNK_ROWS, max(2048, CHUNK_BYTES * size // max(total, 1)))
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_owner": None}
 
     def chunks(self) -> Iterator[Chunk]:
-        return map(self._chunk, range(0, self._length, self._step))
+        return map(self._chunk, range(0, self._whole.size, self._step))
 
     def map[T](self, work: Callable[[Chunk], T]) -> Iterator[T]:
-        starts = range(0, self._length, self._step)
+        starts = range(0, self._whole.size, self._step)
         return ordered_map(lambda start: work(self._verified(self._chunk(start))), starts)
 
     def reduce[T](self, work: Callable[[Chunk], T | None], merge: Callable[[T, T], T]) -> T | None:
-        if 0 < self._length <= self._step and not self._watched:
-            return work(Chunk(self._columns, 0, self._length, self._locate))
+        if 0 < self._whole.size <= self._step and not self._watched:
+            return work(self._whole)
         return super().reduce(work, merge)
 
     def _chunk(self, start: int) -> Chunk:
-        stop = min(start + self._step, self._length)
-        columns = {name: column[start:stop] for name, column in self._columns.items()}
-        return Chunk(columns, start, stop - start, self._locate)
+        return self._whole.part(start, start + self._step)
 
     def _verified(self, chunk: Chunk) -> Chunk:
         hasher = xxh3_64()

@@ -13,10 +13,10 @@ from dask.callbacks import Callback
 
 from bayeslin.data.columns import Chunk, Kind, Labels, name_row
 from bayeslin.data.parallel import CORES, merge_in_tree, single_threaded_blas
-from bayeslin.data.sources.base import Source
+from bayeslin.data.sources.base import CHUNK_ROWS, Source
 from bayeslin.data.sources.reading import Reading, decide, frame_block
 from bayeslin.data.sources.series import Raw, read_column
-from bayeslin.data.sources.streaming import Progress, split
+from bayeslin.data.sources.streaming import Progress
 from bayeslin.data.sources.survey import Dialect, Evidence, merge_evidence, survey
 from bayeslin.data.sources.tables import NamedTable
 from bayeslin.data.sources.values import Typed
@@ -87,7 +87,7 @@ def _run(
     columns, size = convert(part, place)
     whole = Chunk(columns, start or 0, size, place if start is None else name_row)
     with single_threaded_blas():
-        return finish(map(work, split(whole)))
+        return finish(map(work, whole.split(2 * CHUNK_ROWS)))
 
 
 def _name_row(partition: int, row: int) -> str:

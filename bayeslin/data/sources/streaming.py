@@ -131,7 +131,7 @@ class StreamedSource(Source):
         start = 0
         for block, columns in self._pass(self._convert) if settled else self._checked_pass():
             locate = partial(shifted, block.place, -start)
-            yield from split(Chunk(columns, start, block.size, locate))
+            yield from Chunk(columns, start, block.size, locate).split(2 * CHUNK_ROWS)
             start += block.size
 
     def _checked_pass(self) -> Iterator[tuple[Block, dict[str, Column]]]:
@@ -165,15 +165,6 @@ class StreamedSource(Source):
 
 def shifted(place: Callable[[int], str], offset: int, row: int) -> str:
     return place(row + offset)
-
-
-def split(whole: Chunk) -> Iterator[Chunk]:
-    """Even parts of at most twice CHUNK_ROWS, and none if there are no rows."""
-    parts = -(-whole.size // (2 * CHUNK_ROWS))
-    for part in range(parts):
-        start, stop = whole.size * part // parts, whole.size * (part + 1) // parts
-        columns = {name: column[start:stop] for name, column in whole.columns.items()}
-        yield Chunk(columns, whole.start + start, stop - start, whole.locate)
 
 
 class Progress:
