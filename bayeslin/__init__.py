@@ -52,9 +52,9 @@ if TYPE_CHECKING:
     from bayeslin.bayesian.priors import Laplace as Laplace
     from bayeslin.bayesian.priors import Normal as Normal
     from bayeslin.bayesian.priors import StudentT as StudentT
-    from bayeslin.data.sources.options import File as File
     from bayeslin.errors import BayeslinError as BayeslinError
     from bayeslin.errors import BayeslinWarning as BayeslinWarning
+    from bayeslin.io.options import File as File
     from bayeslin.results.comparison import Comparison as Comparison
     from bayeslin.results.fit import Fit as Fit
     from bayeslin.results.posterior import Posterior as Posterior

@@ -11,9 +11,9 @@ import numpy as np
 
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
-from bayeslin.data.design import Design
-from bayeslin.data.formula.parser import term_label
-from bayeslin.data.layout import Piece, Product
+from bayeslin.design.formula.parser import term_label
+from bayeslin.design.layout import Piece, Product
+from bayeslin.design.model_spec import Design
 from bayeslin.errors import BayeslinError, require_choice
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.moments.basis import Basis

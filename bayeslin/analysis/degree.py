@@ -6,14 +6,14 @@ from operator import add
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.data.binding import Selection
-from bayeslin.data.formula.evaluation import State, as_numbers, evaluate, require_numbers
-from bayeslin.data.formula.expressions import Expression, column, spell, variables
-from bayeslin.data.formula.parser import Formula, parse_formula
-from bayeslin.data.formula.summaries import Measure
-from bayeslin.data.formula.transforms import OrthogonalPolynomials, Poly, Powers
-from bayeslin.data.layout import Product
-from bayeslin.data.rows import Block, Reader, Rows
+from bayeslin.design.binding import Selection
+from bayeslin.design.formula.evaluation import State, as_numbers, evaluate, require_numbers
+from bayeslin.design.formula.expressions import Expression, column, spell, variables
+from bayeslin.design.formula.parser import Formula, parse_formula
+from bayeslin.design.formula.summaries import Measure
+from bayeslin.design.formula.transforms import OrthogonalPolynomials, Poly, Powers
+from bayeslin.design.layout import Product
+from bayeslin.design.rows import Block, Reader, Rows
 from bayeslin.errors import BayeslinError, counted, unknown
 from bayeslin.least_squares.folds import TEST, Folds
 from bayeslin.least_squares.validation import Scores, cross_validate, held_out_error

@@ -13,18 +13,18 @@ import numpy as np
 
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
-from bayeslin.data.binding import with_column
-from bayeslin.data.columns import Column, Labels, Level, level_order
-from bayeslin.data.design import Design
-from bayeslin.data.formula.contrasts import as_labels, find_level
-from bayeslin.data.formula.expressions import variables
-from bayeslin.data.formula.functions import STEP
-from bayeslin.data.groups import distinct, members
-from bayeslin.data.parallel import add_by_key
-from bayeslin.data.rows import Block, Rows
-from bayeslin.data.sources.opening import open_table
+from bayeslin.design.binding import with_column
+from bayeslin.design.formula.contrasts import as_labels, find_level
+from bayeslin.design.formula.expressions import variables
+from bayeslin.design.formula.functions import STEP
+from bayeslin.design.groups import distinct, members
+from bayeslin.design.model_spec import Design
+from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError, unknown
+from bayeslin.io.columns import Column, Labels, Level, level_order
+from bayeslin.io.opening import open_table
 from bayeslin.moments.targets import Estimates, Targets
+from bayeslin.parallel import add_by_key
 
 MOST_GROUPS = 1_000
 

@@ -13,9 +13,9 @@ from bayeslin.analysis.predictions import predict_block
 from bayeslin.analysis.sample import block_of, sample_rows
 from bayeslin.arrays import Array
 from bayeslin.bayesian.simulation import prior_coefficients
-from bayeslin.data.columns import Column, Labels
-from bayeslin.data.rows import Block
+from bayeslin.design.rows import Block
 from bayeslin.errors import BayeslinError
+from bayeslin.io.columns import Column, Labels
 from bayeslin.least_squares.influence import Influence
 from bayeslin.moments.targets import Targets
 from bayeslin.render import plots

@@ -10,8 +10,8 @@ from bayeslin.arrays import Array
 from bayeslin.bayesian.exact import Exact
 from bayeslin.bayesian.noise import scale_columns
 from bayeslin.bayesian.sampled import Sampled
-from bayeslin.data.design import Design
-from bayeslin.data.rows import Block, Rows
+from bayeslin.design.model_spec import Design
+from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.moments.basis import Basis

@@ -10,8 +10,8 @@ from bayeslin.bayesian.model import Specification
 from bayeslin.bayesian.noise import with_scale
 from bayeslin.bayesian.presets import build_model
 from bayeslin.bayesian.sampled import Sampled, sample_posterior
-from bayeslin.data.binding import Selection
-from bayeslin.data.formula.parser import parse_formula
+from bayeslin.design.binding import Selection
+from bayeslin.design.formula.parser import parse_formula
 from bayeslin.errors import BayeslinError, listed, require_choice, require_whole
 from bayeslin.least_squares.clusters import CLUSTER_ROLES, clustered
 from bayeslin.least_squares.inference import LeastSquares

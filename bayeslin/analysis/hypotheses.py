@@ -12,7 +12,7 @@ from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
 from bayeslin.bayesian.exact import Exact
 from bayeslin.bayesian.sampled import Sampled
-from bayeslin.data.design import Design
+from bayeslin.design.model_spec import Design
 from bayeslin.errors import BayeslinError, unknown
 from bayeslin.least_squares.inference import FTest, LeastSquares
 from bayeslin.moments.targets import Targets

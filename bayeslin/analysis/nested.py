@@ -10,7 +10,7 @@ from bayeslin.analysis.anova import Line, line_of
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.analysis.same_rows import require_same_rows
 from bayeslin.arrays import Array
-from bayeslin.data.matrix import Matrix
+from bayeslin.design.matrix import Matrix
 from bayeslin.errors import BayeslinError
 from bayeslin.least_squares.inference import LeastSquares
 

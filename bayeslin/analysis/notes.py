@@ -9,8 +9,8 @@ import numpy as np
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.bayesian.exact import Exact
 from bayeslin.bayesian.sampled import Sampled
-from bayeslin.data.columns import Level
 from bayeslin.errors import counted, listed
+from bayeslin.io.columns import Level
 from bayeslin.least_squares.clusters import FEW_CLUSTERS
 from bayeslin.least_squares.folds import SET_ASIDE
 from bayeslin.least_squares.inference import LeastSquares

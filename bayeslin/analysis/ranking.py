@@ -13,10 +13,10 @@ from bayeslin.bayesian.exact import Exact
 from bayeslin.bayesian.loo import leave_one_out
 from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.sampled import Sampled
-from bayeslin.data.formula.evaluation import evaluate
-from bayeslin.data.formula.expressions import Call, variables, walk
-from bayeslin.data.formula.functions import STEP
-from bayeslin.data.rows import Block
+from bayeslin.design.formula.evaluation import evaluate
+from bayeslin.design.formula.expressions import Call, variables, walk
+from bayeslin.design.formula.functions import STEP
+from bayeslin.design.rows import Block
 from bayeslin.errors import BayeslinError, warn
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.least_squares.influence import Influence

@@ -8,9 +8,9 @@ import numpy as np
 
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
-from bayeslin.data.formula.expressions import variables
-from bayeslin.data.groups import scramble
-from bayeslin.data.rows import Block
+from bayeslin.design.formula.expressions import variables
+from bayeslin.design.groups import scramble
+from bayeslin.design.rows import Block
 from bayeslin.errors import BayeslinError, listed
 
 

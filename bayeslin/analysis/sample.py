@@ -8,10 +8,10 @@ import numpy as np
 
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
-from bayeslin.data.columns import Chunk, Column, Labels
-from bayeslin.data.groups import uniform
-from bayeslin.data.rows import Block
-from bayeslin.data.screening import Screened
+from bayeslin.design.groups import uniform
+from bayeslin.design.rows import Block
+from bayeslin.design.screening import Screened
+from bayeslin.io.columns import Chunk, Column, Labels
 
 SAMPLE_ROWS = 4_000
 

@@ -11,9 +11,9 @@ from bayeslin.analysis.degree import choose_degree, skipped_note
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.analysis.nested import nested
 from bayeslin.analysis.notes import dropped_note
-from bayeslin.data import limits
-from bayeslin.data.binding import Selection, with_selection
-from bayeslin.data.rows import Rows
+from bayeslin.design import limits
+from bayeslin.design.binding import Selection, with_selection
+from bayeslin.design.rows import Rows
 from bayeslin.errors import BayeslinError, require_choice, require_whole
 from bayeslin.least_squares import validation
 from bayeslin.least_squares.folds import Folds, plan_folds

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.data import limits
-from bayeslin.data.sources.opening import open_arrays
+from bayeslin.design import limits
 from bayeslin.errors import BayeslinError, require_whole
+from bayeslin.io.opening import open_arrays
 from bayeslin.results import labels as labelled
 from bayeslin.results.labels import DataFrame
 

@@ -10,7 +10,7 @@ from bayeslin.analysis.fitted import Fitted
 from bayeslin.analysis.same_rows import require_same_model
 from bayeslin.bayesian.draws import Sampling
 from bayeslin.bayesian.presets import specify
-from bayeslin.data.binding import Selection, with_selection
+from bayeslin.design.binding import Selection, with_selection
 from bayeslin.errors import BayeslinError, require_choice, require_whole
 from bayeslin.least_squares.ridge import Ridge
 from bayeslin.least_squares.spectrum import Spectrum

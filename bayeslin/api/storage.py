@@ -23,10 +23,10 @@ from bayeslin.bayesian.draws import Draws, Sampling
 from bayeslin.bayesian.exact import Exact
 from bayeslin.bayesian.model import Gaussian, Model, Specification
 from bayeslin.bayesian.sampled import Sampled
-from bayeslin.data.design import Design
-from bayeslin.data.formula.contrasts import Coding
-from bayeslin.data.formula.parser import Formula, parse_formula
-from bayeslin.data.formula.transforms import OrthogonalPolynomials, Powers, Spline, Standardised
+from bayeslin.design.formula.contrasts import Coding
+from bayeslin.design.formula.parser import Formula, parse_formula
+from bayeslin.design.formula.transforms import OrthogonalPolynomials, Powers, Spline, Standardised
+from bayeslin.design.model_spec import Design
 from bayeslin.errors import BayeslinError
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.least_squares.ridge import Ridge

@@ -12,7 +12,7 @@ from bayeslin.bayesian.horseshoe import Horseshoes
 from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.noise import NU_LEAST
 from bayeslin.bayesian.reweighting import Reweighted, Whitened, reweight
-from bayeslin.data.rows import Rows
+from bayeslin.design.rows import Rows
 
 type Numbers = dict[str, Array | float]
 

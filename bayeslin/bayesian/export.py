@@ -12,7 +12,7 @@ from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.noise import Cases, scale_names
 from bayeslin.bayesian.sampled import Sampled
 from bayeslin.bayesian.simulation import log_priors, prior_draws
-from bayeslin.data.rows import Block, Rows
+from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
 
 MOST_CELLS = 100_000_000  # in a group with a value for every draw and row: 800 MB

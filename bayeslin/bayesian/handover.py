@@ -8,7 +8,7 @@ from bayeslin.arrays import Array
 from bayeslin.bayesian.coordinates import Coordinates
 from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.noise import Cases, scale_names
-from bayeslin.data.rows import Block, Rows
+from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
 from bayeslin.moments.targets import Targets
 

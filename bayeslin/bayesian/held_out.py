@@ -17,7 +17,7 @@ from bayeslin.bayesian.exact import Exact
 from bayeslin.bayesian.integration import integrate
 from bayeslin.bayesian.noise import Cases
 from bayeslin.bayesian.priors import PowerLaw
-from bayeslin.data.rows import Block, Rows
+from bayeslin.design.rows import Block, Rows
 from bayeslin.quadrature import gauss_rule
 
 _LOG_2PI = np.log(2 * np.pi)

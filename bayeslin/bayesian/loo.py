@@ -11,7 +11,7 @@ from bayeslin.bayesian.exact import Exact
 from bayeslin.bayesian.held_out import HeldOut
 from bayeslin.bayesian.noise import Cases
 from bayeslin.bayesian.sampled import Sampled
-from bayeslin.data.rows import Block, Rows
+from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError, counted
 from bayeslin.render.numbers import estimate, number
 

@@ -18,7 +18,7 @@ from bayeslin.bayesian.priors import (
     PowerLaw,
     SigmaPrior,
 )
-from bayeslin.data.design import Design
+from bayeslin.design.model_spec import Design
 from bayeslin.errors import BayeslinError, listed
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.targets import Targets

@@ -10,9 +10,9 @@ from scipy.special import betaln
 from bayeslin.arrays import Array
 from bayeslin.bayesian.draws import Draws
 from bayeslin.bayesian.model import Model, Specification
-from bayeslin.data.design import Design
-from bayeslin.data.matrix import Matrix
-from bayeslin.data.rows import Block, Rows
+from bayeslin.design.matrix import Matrix
+from bayeslin.design.model_spec import Design
+from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError, listed
 from bayeslin.moments.targets import Noise, Targets
 

@@ -21,7 +21,7 @@ from bayeslin.bayesian.coordinates import Coordinates
 from bayeslin.bayesian.draws import Draws, Sampling
 from bayeslin.bayesian.priors import Exponential, HalfCauchy, HalfNormal, PowerLaw, SigmaPrior
 from bayeslin.bayesian.pymc_model import likelihood, parameters
-from bayeslin.data.parallel import single_threaded_blas
+from bayeslin.parallel import single_threaded_blas
 
 # One graph holds all of these, and data pick one: compiling costs far more than evaluating.
 _USUAL = (Exponential(mean=1), HalfNormal(1), HalfCauchy(1), PowerLaw(), PowerLaw(flat=True))

@@ -19,7 +19,7 @@ from bayeslin.bayesian.priors import (
     PowerLaw,
     SigmaPrior,
 )
-from bayeslin.data.design import Design
+from bayeslin.design.model_spec import Design
 from bayeslin.errors import BayeslinError, require_choice, unknown
 from bayeslin.moments.basis import Basis
 from bayeslin.render.numbers import estimate, number

@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 from bayeslin.arrays import Array
 from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.noise import NU_LEAST, NU_RATE, NU_SHAPE, Cases, log_density, scale_names
-from bayeslin.data.rows import Block, Rows
+from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
 
 MOST_CELLS = 20_000_000

@@ -16,7 +16,7 @@ from bayeslin.bayesian.draws import Draws, Sampling
 from bayeslin.bayesian.exact import Exact
 from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.noise import PART_CELLS, noise_scales, with_noise_variance
-from bayeslin.data.rows import Rows
+from bayeslin.design.rows import Rows
 from bayeslin.moments.targets import Estimates, Noise, Prediction, Targets
 
 __all__ = ["Diagnostics", "Sampled", "sample_posterior"]

@@ -11,7 +11,7 @@ from bayeslin.bayesian.horseshoe import Horseshoes, horseshoe_precision
 from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.noise import NU_LEAST, NU_RATE, NU_SHAPE, Cases, with_noise_variance
 from bayeslin.bayesian.priors import Bounded, Flat, Normal
-from bayeslin.data.rows import Block, Rows
+from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError, listed
 
 

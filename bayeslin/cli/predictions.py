@@ -10,10 +10,10 @@ from typing import Any
 import polars as pl
 
 from bayeslin.analysis.predictions import predict_all, prediction_notes
-from bayeslin.data.binding import with_column, with_new_rows
-from bayeslin.data.columns import Column, Labels
-from bayeslin.data.rows import Block, Rows, no_rows
+from bayeslin.design.binding import with_column, with_new_rows
+from bayeslin.design.rows import Block, Rows, no_rows
 from bayeslin.errors import BayeslinError
+from bayeslin.io.columns import Column, Labels
 from bayeslin.moments.targets import Prediction
 from bayeslin.render.files import atomic_path
 from bayeslin.render.spreadsheet import spreadsheet_safe

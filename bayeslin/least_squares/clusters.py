@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.data.groups import distinct, group_keys, members, scramble
-from bayeslin.data.matrix import full
-from bayeslin.data.parallel import add_by_key
-from bayeslin.data.rows import Block, Rows
+from bayeslin.design.groups import distinct, group_keys, members, scramble
+from bayeslin.design.matrix import full
+from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
 from bayeslin.least_squares.sandwich import FULL_LEVERAGE, Coordinates, Sandwich
 from bayeslin.moments.basis import Basis
+from bayeslin.parallel import add_by_key
 
 CLUSTER_ROLES = ("cluster", "second cluster")
 FEW_CLUSTERS = 50

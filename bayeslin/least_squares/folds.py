@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.data.formula.summaries import Tally
-from bayeslin.data.groups import group_keys, uniform
-from bayeslin.data.rows import Block, Rows
-from bayeslin.data.screening import Screen, Screened
+from bayeslin.design.formula.summaries import Tally
+from bayeslin.design.groups import group_keys, uniform
+from bayeslin.design.rows import Block, Rows
+from bayeslin.design.screening import Screen, Screened
 from bayeslin.errors import BayeslinError, counted, require_whole
 
 TEST = -1

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import betaln
 
 from bayeslin.arrays import Array
-from bayeslin.data.rows import Block
+from bayeslin.design.rows import Block
 from bayeslin.least_squares.sandwich import FULL_LEVERAGE
 from bayeslin.moments.basis import Basis
 

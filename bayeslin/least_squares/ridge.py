@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from bayeslin.arrays import Array
-from bayeslin.data.rows import Rows
+from bayeslin.design.rows import Rows
 from bayeslin.errors import BayeslinError
 from bayeslin.least_squares.inference import symmetric_estimates, symmetric_prediction
 from bayeslin.least_squares.spectrum import Spectrum

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.data.matrix import Matrix, full
-from bayeslin.data.rows import Block, Rows
+from bayeslin.design.matrix import Matrix, full
+from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
 from bayeslin.moments.basis import Basis
 

@@ -8,8 +8,8 @@ from operator import add
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.data.rows import Block, Rows
 from bayeslin.decompositions import wide_svd
+from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
 from bayeslin.least_squares.sandwich import FULL_LEVERAGE
 from bayeslin.moments.basis import Basis

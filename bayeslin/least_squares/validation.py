@@ -9,10 +9,10 @@ from operator import add
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.data import limits
-from bayeslin.data.groups import members
-from bayeslin.data.matrix import Matrix
-from bayeslin.data.rows import Block, Rows
+from bayeslin.design import limits
+from bayeslin.design.groups import members
+from bayeslin.design.matrix import Matrix
+from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
 from bayeslin.least_squares.folds import Folds
 from bayeslin.least_squares.sandwich import FULL_LEVERAGE

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.data.matrix import Matrix
+from bayeslin.design.matrix import Matrix
 from bayeslin.moments.sums import Census
 
 

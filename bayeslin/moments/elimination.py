@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from bayeslin.arrays import EPSILON, Array
-from bayeslin.moments.extended import Extended
+from bayeslin.extended import Extended
 from bayeslin.moments.sums import Moments
 
 # Doubles keep about 12 digits as long as rounding in the Gram matrix grows by less than this.

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg.lapack import dpstrf
 
 from bayeslin.arrays import Array
+from bayeslin.extended import Extended
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.elimination import (
     Elimination,
@@ -15,7 +16,6 @@ from bayeslin.moments.elimination import (
     relations_among,
     rounding,
 )
-from bayeslin.moments.extended import Extended
 from bayeslin.moments.sums import Moments
 
 # Taken in order, columns that resemble their neighbours (bumps, spectra) span the rest so badly

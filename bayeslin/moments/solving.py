@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.data import limits
-from bayeslin.data.design import Design
-from bayeslin.data.matrix import Matrix
-from bayeslin.data.parallel import single_threaded_blas
-from bayeslin.data.rows import Block, Rows, require_no_underflow
+from bayeslin.design import limits
+from bayeslin.design.matrix import Matrix
+from bayeslin.design.model_spec import Design
+from bayeslin.design.rows import Block, Rows, require_no_underflow
+from bayeslin.extended import Extended, inner_products
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.elimination import magnitudes
-from bayeslin.moments.extended import Extended, inner_products
 from bayeslin.moments.factorising import factorise, factorise_by_pivots, factorise_surely
 from bayeslin.moments.sums import (
     PRECISE_CELLS,
@@ -28,6 +27,7 @@ from bayeslin.moments.sums import (
     round_shift,
 )
 from bayeslin.moments.wide import WIDE_FROM, few_blocks, solve_wide
+from bayeslin.parallel import single_threaded_blas
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.data.columns import Chunk
-from bayeslin.data.matrix import Matrix, full
-from bayeslin.data.parallel import merge_in_tree
-from bayeslin.data.rows import Block, Rows, no_rows
-from bayeslin.moments.extended import Extended, inner_products
+from bayeslin.design.matrix import Matrix, full
+from bayeslin.design.rows import Block, Rows, no_rows
+from bayeslin.extended import Extended, inner_products
+from bayeslin.io.columns import Chunk
+from bayeslin.parallel import merge_in_tree
 
 HEAD_ROWS = 2048
 PRECISE_CELLS = 1 << 17  # the slices of this many values stay in the cache

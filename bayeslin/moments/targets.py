@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from bayeslin.arrays import EPSILON, Array
-from bayeslin.data.matrix import Matrix
+from bayeslin.design.matrix import Matrix
 from bayeslin.moments.basis import Basis
 
 

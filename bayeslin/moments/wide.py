@@ -9,10 +9,10 @@ import numpy as np
 from scipy.linalg import qr
 
 from bayeslin.arrays import EPSILON, Array
-from bayeslin.data import limits
-from bayeslin.data.design import Design
-from bayeslin.data.matrix import Matrix
-from bayeslin.data.rows import Block, Rows, no_rows
+from bayeslin.design import limits
+from bayeslin.design.matrix import Matrix
+from bayeslin.design.model_spec import Design
+from bayeslin.design.rows import Block, Rows, no_rows
 from bayeslin.errors import BayeslinError
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.factorising import WILD_COMBINATION, factorise_surely

@@ -11,9 +11,9 @@ from bayeslin.analysis import hypotheses, predictions
 from bayeslin.analysis.fitted import Domain, Fitted
 from bayeslin.analysis.notes import Alarm, notes
 from bayeslin.arrays import Array
-from bayeslin.data import limits
-from bayeslin.data.binding import with_new_rows
-from bayeslin.data.rows import Rows
+from bayeslin.design import limits
+from bayeslin.design.binding import with_new_rows
+from bayeslin.design.rows import Rows
 from bayeslin.errors import BayeslinError, require_choice, warn
 from bayeslin.moments.solving import Solution, extend
 from bayeslin.moments.targets import Estimates, Inference, Prediction

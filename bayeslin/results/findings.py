@@ -13,9 +13,9 @@ from bayeslin.analysis import effects
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.bayesian.priors import Bounded
 from bayeslin.bayesian.sampled import Sampled
-from bayeslin.data.design import Design
-from bayeslin.data.formula.expressions import variables
-from bayeslin.data.layout import Product
+from bayeslin.design.formula.expressions import variables
+from bayeslin.design.layout import Product
+from bayeslin.design.model_spec import Design
 from bayeslin.errors import BayeslinError, counted, listed
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.moments.targets import Estimates, Targets

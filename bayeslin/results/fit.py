@@ -7,7 +7,7 @@ import numpy as np
 from bayeslin.analysis import hypotheses
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
-from bayeslin.data.rows import Block
+from bayeslin.design.rows import Block
 from bayeslin.errors import BayeslinError, warn
 from bayeslin.least_squares.inference import FTest, LeastSquares
 from bayeslin.least_squares.influence import Influence, dfbetas_map

@@ -10,8 +10,8 @@ from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
 from bayeslin.bayesian.exact import Exact
 from bayeslin.bayesian.sampled import Sampled
-from bayeslin.data.binding import with_new_rows
-from bayeslin.data.rows import Block, Rows
+from bayeslin.design.binding import with_new_rows
+from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError, require_whole, warn
 from bayeslin.moments.solving import Solution
 from bayeslin.render.document import Document

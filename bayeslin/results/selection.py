@@ -7,8 +7,8 @@ import numpy as np
 
 from bayeslin.analysis.degree import Choice
 from bayeslin.analysis.fitted import Fitted
-from bayeslin.data.formula.expressions import variables
-from bayeslin.data.rows import Block, Rows
+from bayeslin.design.formula.expressions import variables
+from bayeslin.design.rows import Block, Rows
 from bayeslin.least_squares.folds import TEST, Folds
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.moments.solving import solve

@@ -5,7 +5,7 @@ from scipy import stats
 from scipy.signal import lfilter
 
 import bayeslin as bl
-from bayeslin.data.sources import memory
+from bayeslin.io import memory
 
 
 def simulated(n, seed=0, fault=None):

@@ -7,8 +7,8 @@ from bayeslin.bayesian.draws import Sampling
 from bayeslin.bayesian.noise import with_scale
 from bayeslin.bayesian.presets import build_model, specify
 from bayeslin.bayesian.sampled import sample_posterior
-from bayeslin.data.binding import with_selection
-from bayeslin.data.formula.parser import parse_formula
+from bayeslin.design.binding import with_selection
+from bayeslin.design.formula.parser import parse_formula
 from bayeslin.moments.solving import solve
 
 USUAL = Sampling(1000, 4, 1)

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import bayeslin as bl
-from bayeslin.data.sources import memory
-from bayeslin.moments.extended import Extended
+from bayeslin.extended import Extended
+from bayeslin.io import memory
 from tests.exact_arithmetic import solve_exactly
 
 NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley"]

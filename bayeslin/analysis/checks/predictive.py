@@ -12,7 +12,7 @@ from bayeslin.analysis.predictions import predict_block
 from bayeslin.analysis.sample import sample_rows
 from bayeslin.arrays import Array
 from bayeslin.bayesian.simulation import replicate
-from bayeslin.data.rows import Block
+from bayeslin.design.rows import Block
 from bayeslin.errors import listed
 from bayeslin.render.numbers import percent
 

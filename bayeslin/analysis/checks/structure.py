@@ -10,8 +10,8 @@ from bayeslin.analysis.checks.finding import CHANCE, Finding, has_student_noise
 from bayeslin.analysis.checks.sums import ResidualSums, column_names, squared_columns, strongest
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
-from bayeslin.data.formula.expressions import variables
-from bayeslin.data.formula.parser import term_label
+from bayeslin.design.formula.expressions import variables
+from bayeslin.design.formula.parser import term_label
 from bayeslin.errors import listed
 from bayeslin.render.numbers import number, percent
 

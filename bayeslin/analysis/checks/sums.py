@@ -9,7 +9,7 @@ from scipy.special import stdtr
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
 from bayeslin.bayesian.sampled import Sampled
-from bayeslin.data.rows import Block
+from bayeslin.design.rows import Block
 from bayeslin.least_squares.influence import Influence
 
 MOST_SQUARES = 30

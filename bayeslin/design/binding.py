@@ -1,0 +1,250 @@
+"""Bind what the user passed (a formula and data, or arrays) into Rows."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayeslin.design import limits
+from bayeslin.design.formula.evaluation import State
+from bayeslin.design.formula.expressions import variables
+from bayeslin.design.formula.parser import Formula, parse_formula
+from bayeslin.design.learning import learn_design
+from bayeslin.design.model_spec import Design, array_design
+from bayeslin.design.rows import Reader, Rows
+from bayeslin.design.screening import Screen
+from bayeslin.errors import BayeslinError, listed
+from bayeslin.io.base import Source, Table, TypesRevised
+from bayeslin.io.columns import Chunk, Column, Labels
+from bayeslin.io.opening import open_arrays, open_table
+
+NUMERIC_ROLES = ("weights", "counts", "order")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The columns of a model, chosen from the data, before anything is learned from them."""
+
+    formula: Formula
+    source: Source
+    screen: Screen
+    table: Table | None
+
+    def rows(self, formula: Formula | None = None, known: State | None = None) -> Rows:
+        """The rows under `formula`, which may be any formula in the chosen columns."""
+        formula = formula or self.formula
+        if (names := self.screen.array_names) is not None:
+            design = array_design(tuple(names), formula.intercept)
+        else:
+            design = learn_design(formula, self.source, self.screen, known)
+        return Rows(self.source, Reader(design, self.screen), self.table)
+
+
+def with_selection[T](
+    use: Callable[[Selection], T],
+    model: Any,
+    data: Any,
+    roles: Mapping[str, Any],
+    *,
+    intercept: bool = True,
+    missing: str = "drop",
+    also: str | None = None,
+) -> T:
+    """Run `use` on the model's columns, and on those of the one-sided formula `also`."""
+    roles = {role: given for role, given in roles.items() if given is not None}
+    if data is None:
+        raise BayeslinError("Pass a formula and a table, or the arrays X and y.")
+    if not isinstance(model, str):
+        if isinstance(data, str):
+            raise BayeslinError("The formula comes first, and then the data.")
+        source, names = open_arrays(model, data)
+        source, given = _attach(source, roles, None) if roles else (source, {})
+        formula = array_design(names, bool(intercept)).formula
+        return use(Selection(formula, source, Screen(("y", "X"), given, missing, names), None))
+    if not intercept:
+        raise BayeslinError("intercept=False is for arrays. In a formula, write y ~ 0 + x.")
+    formula = parse_formula(model)
+    if formula.response is None:
+        raise BayeslinError(f"The formula {model!r} has no response. Write it as: y ~ terms.")
+    table = open_table(data)
+    formula = _resolve(formula, table, roles)
+    formulas = [formula, parse_formula(also)] if also else [formula]
+    return _retrying(lambda: use(_select(formulas, table, roles, missing)))
+
+
+def _retrying[T](attempt: Callable[[], T]) -> T:
+    while True:
+        try:
+            return attempt()
+        except TypesRevised:  # each time, one more column has been surveyed to its end
+            continue
+
+
+def _resolve(formula: Formula, table: Table, roles: Mapping[str, Any]) -> Formula:
+    """Check every name, and expand `.` to the columns that have no other job."""
+    for name in formula.mentioned:
+        table.resolve(name)
+    if not formula.has_dot:
+        return formula
+    spelling = {table.resolve(name): name for name in formula.mentioned}
+    named = [given for given in roles.values() if isinstance(given, str)]
+    response = variables(*filter(None, [formula.response]))
+    busy = {table.resolve(name) for name in (*response, *named)}
+    dot = tuple(spelling.get(name, name) for name in table.names if name not in busy)
+    if len(dot) - len(formula.mentioned) > limits.WIDE_COLUMNS:
+        raise BayeslinError(
+            f"'.' stands for {len(dot):,} columns, and the limit is {limits.WIDE_COLUMNS:,}. "
+            "Pass a table with fewer."
+        )
+    return parse_formula(formula.text, dot)
+
+
+def _select(
+    formulas: list[Formula], table: Table, roles: Mapping[str, Any], missing: str
+) -> Selection:
+    used = list(dict.fromkeys(name for formula in formulas for name in formula.columns))
+    computed = {name for formula in formulas for name in formula.computed_columns}
+    source, given = _columns(table, used, computed, roles)
+    return Selection(formulas[0], source, Screen(used, given, missing), table)
+
+
+def _columns(
+    table: Table, used: list[str], computed: set[str], roles: Mapping[str, Any]
+) -> tuple[Source, dict[str, str | Column]]:
+    named = {role: given for role, given in roles.items() if isinstance(given, str)}
+    names = list(dict.fromkeys([*used, *named.values()]))
+    computed = computed | {name for role, name in named.items() if role in NUMERIC_ROLES}
+    source = table.select(names, {name for name in names if name not in computed})
+    return _attach(source, roles, table)
+
+
+def _attach(
+    source: Source, roles: Mapping[str, Any], table: Table | None
+) -> tuple[Source, dict[str, str | Column]]:
+    attached: dict[str, str | Column] = {}
+    for role, given in roles.items():
+        if isinstance(given, str) and table is None:
+            raise BayeslinError(f"With arrays, {role} must be an array too, not a column's name.")
+        if not isinstance(given, str):
+            source = source.positioned()
+        attached[role] = column = given if isinstance(given, str) else _values(role, given, source)
+        labels = (
+            source.kinds[column] == "label"
+            if isinstance(column, str)
+            else isinstance(column, Labels)
+        )
+        if labels and role in NUMERIC_ROLES:
+            raise BayeslinError(f"The {role} must be numbers, and those given are labels.")
+    return source, attached
+
+
+def _values(role: str, given: Any, source: Source) -> Column:
+    """Values for every row, matched to the table by index if both have one, else by position."""
+    if not hasattr(given, "__len__") or len(getattr(given, "shape", [0])) != 1:
+        raise BayeslinError(f"{role} must be a column's name, or one value for each row.")
+    index = source.index
+    if index is not None and hasattr(given, "reindex") and not given.index.equals(index):
+        if not (given.index.is_unique and index.isin(given.index).all()):
+            raise BayeslinError(
+                f"The index of {role} does not match the table's. Pass a column's name, or "
+                f"{role}.to_numpy() to match by position."
+            )
+        given = given.reindex(index)
+    size = source.size
+    if size is None:
+        size = source.reduce(lambda chunk: chunk.size, int.__add__) or 0
+    if len(given) != size:
+        raise BayeslinError(f"{role} has {len(given):,} values and the table has {size:,} rows.")
+    own = open_table({role: given}).select([role], () if role in NUMERIC_ROLES else (role,))
+    return _whole(list(own.chunks()), role)
+
+
+def _whole(chunks: list[Chunk], name: str) -> Column:
+    parts: list[Any] = [chunk.columns[name] for chunk in chunks] or [np.empty(0)]
+    if isinstance(parts[0], Labels):
+        codes = np.concatenate([part.codes for part in parts])
+        return Labels(codes, parts[0].levels, parts[0].declared)
+    return np.concatenate(parts, dtype=float)
+
+
+def with_new_rows[T](
+    use: Callable[[Rows], T],
+    design: Design,
+    data: Any,
+    roles: Mapping[str, Any],
+    *,
+    response: bool = False,
+    missing: str = "drop",
+    also: Design | None = None,
+) -> T:
+    """Run `use` on other rows under a frozen design. For arrays, a response comes as (X, y)."""
+    roles = {role: given for role, given in roles.items() if given is not None}
+    if design.array_names is not None:
+        source = _new_arrays(design.array_names, data, response)
+        source, given = _attach(source, roles, None)
+        screen = Screen(("y", "X")[not response :], given, missing, design.array_names)
+        return use(Rows(source, Reader(design, screen, response)))
+    table = open_table(data)
+    kinds = {**design.kinds, **(also.kinds if also else {})}
+    own = design.formula.columns if response else design.formula.predictors
+    used = list(dict.fromkeys([*own, *(also.formula.columns if also else ())]))
+
+    def attempt() -> T:
+        # A model with no predictors still needs the rows counted, and any column will do.
+        names = used or list(table.names[:1])
+        source, given = _columns(table, names, {n for n in used if kinds[n] != "label"}, roles)
+        for name in used:
+            _require_kind(name, kinds[name], source)
+        return use(Rows(source, Reader(design, Screen(used, given, missing), response), table))
+
+    return _retrying(attempt)
+
+
+def with_column(rows: Rows, name: str) -> Rows:
+    """The same rows, with one more of the table's columns in each chunk."""
+    source, table = rows.source, rows.table
+    if name in source.kinds:
+        return rows
+    if table is None:
+        raise BayeslinError(f"{name} is not a column of the model. Pass its table as data=.")
+    source.reduce(lambda chunk: chunk.size, int.__add__)  # fails if the data have changed
+    labels = [column for column, kind in source.kinds.items() if kind == "label"]
+    wider = table.select([*source.kinds, name], {*labels, name})
+    return Rows(wider.positioned(), rows.reader, table)
+
+
+def _require_kind(name: str, fitted: str, source: Source) -> None:
+    kind = source.kinds[name]
+    if kind == fitted or {kind, fitted} == {"number", "boolean"}:
+        return
+
+    def has_values(chunk: Chunk) -> bool:
+        column = chunk.columns[name]
+        return bool((column.codes >= 0 if isinstance(column, Labels) else column == column).any())
+
+    if kind == "label" or any(source.map(has_values)):
+        raise BayeslinError(
+            f"{name} held {fitted}s in the fit, and holds {kind}s here. Convert it to {fitted}s."
+        )
+
+
+def _new_arrays(names: tuple[str, ...], data: Any, response: bool) -> Source:
+    if response and not (isinstance(data, tuple) and len(data) == 2):
+        raise BayeslinError("This model was fitted on arrays, so pass the rows as (X, y).")
+    x, y = data if response else (data, None)
+    own = [name.strip("`") if name == "`Intercept`" else name for name in names]
+    if isinstance(x, Mapping) and set(own) <= set(x):
+        x = np.column_stack([x[name] for name in own])
+    elif hasattr(x, "columns"):
+        columns = {str(name): name for name in x.columns}
+        if set(own) <= set(columns):
+            x = x[[columns[name] for name in own]]
+        elif own != [f"x{j + 1}" for j in range(len(own))]:
+            raise BayeslinError(f"The new rows lack {listed(n for n in own if n not in columns)}.")
+    source, found = open_arrays(x, y)
+    if len(found) != len(names):
+        raise BayeslinError(
+            f"X has {len(found)} column(s) and the fit had {len(names)}. Pass one row as [[...]]."
+        )
+    return source

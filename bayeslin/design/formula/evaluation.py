@@ -1,0 +1,101 @@
+"""The interpreter: the kind of value that an expression gives, and its value on some rows."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from bayeslin.design.formula.contrasts import Categorical, Coding
+from bayeslin.design.formula.expressions import Call, Constant, Expression, Learned, Variable
+from bayeslin.design.formula.functions import COMPARISONS, FUNCTIONS, LOGICAL
+from bayeslin.design.formula.transforms import Frozen, Scale
+from bayeslin.errors import BayeslinError
+from bayeslin.io.columns import Column, Kind, Labels
+
+type State = Mapping[str, Frozen | Coding]
+
+
+def kind_of(expression: Expression, kinds: Mapping[str, Kind]) -> str:
+    """A column's Kind, or "text" for a quoted constant, or "basis" for several columns."""
+    match expression:
+        case Variable(name=name):
+            return kinds[name]
+        case Constant(value=value):
+            return "text" if isinstance(value, str) else "number"
+        case Learned(transform=Categorical(), argument=argument):
+            if kind_of(argument, kinds) != "label":
+                require_numbers(argument, kinds, expression.label)
+            return "label"
+        case Learned(transform=transform, argument=argument):
+            require_numbers(argument, kinds, expression.label)
+            return "number" if isinstance(transform, Scale) else "basis"
+    function, arguments = expression.function, expression.arguments
+    given = [kind_of(argument, kinds) for argument in arguments]
+    if function == "I" and given != ["basis"]:
+        return given[0]
+    if function in LOGICAL and set(given) != {"boolean"}:
+        raise BayeslinError(
+            f"In {expression.label}, {function} needs conditions. Put each in brackets, as in "
+            "(x > 0) & (z > 0)."
+        )
+    if function in COMPARISONS and sorted(given) == ["date", "text"]:
+        return "boolean"
+    if function in ("==", "!=") and "label" in given:
+        if not any(isinstance(argument, Constant) for argument in arguments):
+            raise BayeslinError(f"In {expression.label}, compare labels with one quoted label.")
+        return "boolean"
+    for argument, kind in zip(arguments, given, strict=True):
+        _require_numeric(argument, kind, expression.label)
+    return "boolean" if function in COMPARISONS or function in LOGICAL else "number"
+
+
+def require_numbers(expression: Expression, kinds: Mapping[str, Kind], place: str) -> None:
+    _require_numeric(expression, kind_of(expression, kinds), place)
+
+
+def _require_numeric(expression: Expression, kind: str, place: str) -> None:
+    if kind == "basis":
+        raise BayeslinError(f"{expression.label} gives several columns, and {place} takes one.")
+    if kind in ("label", "text"):
+        raise BayeslinError(
+            f"{expression.label} holds labels, and {place} needs numbers. Convert the column, or "
+            f"compare it with a label, as in I({expression.label} == 'yes')."
+        )
+
+
+def evaluate(expression: Expression, columns: Mapping[str, Column], state: State) -> Any:
+    """Numbers as they are stored, a boolean array, or Labels."""
+    match expression:
+        case Variable(name=name):
+            return columns[name]
+        case Constant(value=value):
+            return value
+        case Learned(argument=argument, label=label):
+            frozen, value = state.get(label), evaluate(argument, columns, state)
+            return frozen(as_numbers(value)) if callable(frozen) else value
+    values = [evaluate(argument, columns, state) for argument in expression.arguments]
+    if expression.function in ("I", "offset"):
+        return values[0]
+    if any(isinstance(value, Labels) for value in values):
+        return _compare_labels(expression, *sorted(values, key=lambda v: isinstance(v, Labels)))
+    values = [as_numbers(_days(value) if isinstance(value, str) else value) for value in values]
+    return FUNCTIONS[expression.function][1](*values)
+
+
+def as_numbers(value: Any) -> Any:
+    """Doubles, before any arithmetic can overflow a narrow type."""
+    return value if np.iscomplexobj(value) else np.asarray(value, dtype=float)
+
+
+def _compare_labels(call: Call, wanted: object, labels: Labels) -> Any:
+    equal = np.array([level == wanted for level in labels.levels], dtype=bool)[labels.codes]
+    return equal if call.function == "==" else ~equal
+
+
+def _days(date: str) -> float:
+    try:
+        moment = datetime.fromisoformat(date)
+    except ValueError:
+        raise BayeslinError(f"{date!r} is not a date. Write it as '2024-01-31'.") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400

@@ -1,0 +1,261 @@
+"""Wilkinson's notation: from `y ~ a * b` to a response and a list of terms."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from bayeslin.design import limits
+from bayeslin.design.formula.contrasts import Categorical
+from bayeslin.design.formula.expressions import (
+    Call,
+    Expression,
+    Learned,
+    Variable,
+    column,
+    parse_expression,
+    variables,
+    walk,
+)
+from bayeslin.design.formula.tokens import Token, tokenize
+from bayeslin.errors import BayeslinError
+
+type Term = tuple[Expression, ...]
+type _Terms = dict[frozenset[str], Term]  # ordered, and a:b is b:a
+
+
+def term_label(term: Term) -> str:
+    return ":".join(factor.label for factor in term)
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    text: str
+    dot: tuple[str, ...]  # the columns that `.` stands for
+    response: Expression | None
+    terms: tuple[Term, ...]
+    offsets: tuple[Expression, ...]
+    intercept: bool
+    mentioned: tuple[str, ...]  # every column named, even in a term that is taken away
+    has_dot: bool = False
+
+    @cached_property
+    def factors(self) -> dict[str, Expression]:
+        return {factor.label: factor for term in self.terms for factor in term}
+
+    @cached_property
+    def expressions(self) -> list[Expression]:
+        return [*filter(None, [self.response]), *self.factors.values(), *self.offsets]
+
+    @cached_property
+    def predictors(self) -> list[str]:
+        return variables(*self.factors.values(), *self.offsets)
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return variables(*self.expressions)
+
+    @cached_property
+    def computed_columns(self) -> set[str]:
+        """Columns that appear anywhere but directly inside C(), and so keep their own kind."""
+        bare = (
+            expression
+            for expression in self.expressions
+            if not (
+                isinstance(expression, Learned)
+                and isinstance(expression.transform, Categorical)
+                and isinstance(expression.argument, Variable)
+            )
+        )
+        return set(variables(*bare))
+
+
+@lru_cache(maxsize=256)
+def parse_formula(text: str, dot: tuple[str, ...] = ()) -> Formula:
+    tokens = tokenize(text)
+    tilde = Token("sign", "~")
+    if tilde not in tokens:
+        raise BayeslinError(f"The formula {text!r} has no '~'. Write it as: response ~ terms.")
+    split = tokens.index(tilde)
+    response = _response(tokens[:split])
+    parser = _Parser(tokens[split + 1 :], dot)
+    terms = sorted(parser.whole().values(), key=len)
+    offsets = [term[0] for term in terms if len(term) == 1 and _is_offset(term[0])]
+    terms = [term for term in terms if not (len(term) == 1 and _is_offset(term[0]))]
+    for term in [*terms, *filter(all, [(response,)])]:
+        if any(_is_offset(node) for factor in term if factor for node in walk(factor)):
+            raise BayeslinError("offset() must stand alone on the right, as in y ~ x + offset(z).")
+    if response is not None and (response,) in terms:
+        raise BayeslinError(f"{response.label} is on both sides of the formula. Take it off one.")
+    mentioned = variables(*filter(None, [response]), *parser.mentioned)
+    return Formula(
+        text=text.strip(),
+        dot=dot,
+        response=response,
+        terms=tuple(terms),
+        offsets=tuple(offsets),
+        intercept=parser.intercept,
+        mentioned=tuple(mentioned),
+        has_dot=parser.has_dot,
+    )
+
+
+def _is_offset(expression: Expression) -> bool:
+    return isinstance(expression, Call) and expression.function == "offset"
+
+
+def _response(tokens: Sequence[Token]) -> Expression | None:
+    if not tokens:
+        return None
+    parser = _Parser(tokens, ())
+    response = parser.factor() if tokens[0].kind in ("name", "quoted") else None
+    if response is None or parser.peek():
+        raise BayeslinError(
+            "The left of '~' must be one column or one function of columns. Put arithmetic in "
+            "I(), as in I(y / n), and a name that has spaces or signs in backticks."
+        )
+    return response
+
+
+def _keyed(terms: Iterable[Term]) -> _Terms:
+    keyed: _Terms = {}
+    for term in terms:
+        if len(term) > limits.INTERACTION_ORDER:
+            raise BayeslinError(
+                f"{term_label(term)} joins {len(term)} factors and the limit is "
+                f"{limits.INTERACTION_ORDER}. For all pairs, write (a + b + c)**2."
+            )
+        keyed.setdefault(frozenset(factor.label for factor in term), term)
+    return keyed
+
+
+def _interact(left: _Terms, right: _Terms) -> _Terms:
+    if len(left) * len(right) > 5 * limits.COLUMNS:
+        raise BayeslinError(
+            f"Crossing {len(left):,} terms with {len(right):,} passes the limit of "
+            f"{limits.COLUMNS:,} columns. Name the interactions that are needed."
+        )
+    if len(left) == 1 and left.keys() == right.keys():
+        label = term_label(*left.values())
+        raise BayeslinError(
+            f"{label} crossed with itself is just {label}. For a power, write I({label}**2)."
+        )
+    pairs = (a + b for a in left.values() for b in right.values())
+    return _keyed(tuple({factor.label: factor for factor in pair}.values()) for pair in pairs)
+
+
+class _Parser:
+    """Recursive descent. From loosest to tightest: + and -, * and /, :, **."""
+
+    def __init__(self, tokens: Sequence[Token], dot: tuple[str, ...]) -> None:
+        self._tokens = list(reversed(tokens))
+        self._dot = dot
+        self.intercept = True
+        self.has_dot = False
+        self.mentioned: list[Expression] = []
+
+    def peek(self) -> str:
+        return self._tokens[-1].text if self._tokens else ""
+
+    def _take(self, *texts: str) -> str:
+        return self._tokens.pop().text if self.peek() in texts else ""
+
+    def _unexpected(self) -> BayeslinError:
+        if not self._tokens:
+            return BayeslinError(
+                "The formula ends where a term is expected. For none, write y ~ 1."
+            )
+        if self.peek() == "|":
+            return BayeslinError("'|' is not part of the formula language. For groups, add C(g).")
+        return BayeslinError(
+            f"The formula has {self.peek()!r} where it cannot be. Join terms with +, put "
+            "arithmetic in I(), and put a name that has spaces or signs in backticks."
+        )
+
+    def whole(self) -> _Terms:
+        terms = self._sum(outermost=True)
+        if self._tokens:
+            raise self._unexpected()
+        return terms
+
+    def _sum(self, outermost: bool = False) -> _Terms:
+        terms: _Terms = {}
+        sign = self._take("+", "-") or "+"
+        while sign:
+            if sign == "+" and self._take("-"):
+                sign = "-"
+            if outermost and (number := self._take("0", "1")):
+                self.intercept = (number == "1") == (sign == "+")
+            elif sign == "+":
+                terms |= {key: term for key, term in self._product().items() if key not in terms}
+            else:
+                self._remove(terms, self._product())
+            sign = self._take("+", "-")
+        return terms
+
+    def _remove(self, terms: _Terms, unwanted: _Terms) -> None:
+        removed = [terms.pop(key) for key in unwanted if key in terms]
+        if unwanted and not removed and not self.has_dot:
+            label = term_label(next(iter(unwanted.values())))
+            raise BayeslinError(
+                f"'- {label}' takes away a term that is not in the model. For a difference, write "
+                "I(a - b); for a name with a hyphen, use backticks."
+            )
+
+    def _product(self) -> _Terms:
+        terms = self._interaction()
+        while sign := self._take("*", "/"):
+            right = self._interaction()
+            if sign == "*":
+                terms = _keyed(
+                    [*terms.values(), *right.values(), *_interact(terms, right).values()]
+                )
+            else:
+                outer = tuple(dict.fromkeys(f for term in terms.values() for f in term))
+                terms = _keyed([*terms.values(), *_interact(_keyed([outer]), right).values()])
+        return terms
+
+    def _interaction(self) -> _Terms:
+        terms = self._power()
+        while self._take(":"):
+            terms = _interact(terms, self._power())
+        return terms
+
+    def _power(self) -> _Terms:
+        terms = base = self._atom()
+        if self._take("**"):
+            order = self._tokens.pop().text if self._tokens else ""
+            if len(base) == 1 and not self.has_dot:
+                label = term_label(*base.values())
+                raise BayeslinError(
+                    f"Outside I(), {label}**{order} crosses {label} with itself and adds nothing. "
+                    f"For a power, write I({label}**{order})."
+                )
+            if not order.isdecimal() or not float(order):
+                raise BayeslinError("(a + b)**k needs a whole k. For a power, write I((a + b)**k).")
+            for _ in range(int(min(float(order), len(base))) - 1):
+                terms = _keyed([*terms.values(), *_interact(terms, base).values()])
+        return terms
+
+    def _atom(self) -> _Terms:
+        if self._take("."):
+            self.has_dot = True
+            return _keyed((column(name),) for name in self._dot)
+        if self._take("("):
+            terms = self._sum()
+            if not self._take(")"):
+                raise self._unexpected()
+            return terms
+        return _keyed([(self.factor(),)])
+
+    def factor(self) -> Expression:
+        if not self._tokens or self._tokens[-1].kind not in ("name", "quoted"):
+            raise self._unexpected()
+        tokens, depth = [self._tokens.pop()], 0
+        while self._tokens and (depth or (self.peek() == "(" and len(tokens) == 1)):
+            depth += (self.peek() == "(") - (self.peek() == ")")
+            tokens.append(self._tokens.pop())
+        factor = parse_expression(tokens) if len(tokens) > 1 else column(tokens[0].name)
+        if not variables(factor):
+            raise BayeslinError(f"{factor.label} uses no column. For a constant, write 1.")
+        self.mentioned.append(factor)
+        return factor

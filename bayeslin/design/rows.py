@@ -1,0 +1,185 @@
+"""Passes over the rows of a fit, a block of the design matrix at a time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.design.matrix import Matrix
+from bayeslin.design.model_spec import Design
+from bayeslin.design.screening import Screen, Screened
+from bayeslin.errors import BayeslinError
+from bayeslin.io.base import CHUNK_ROWS, Source, Table
+from bayeslin.io.columns import Chunk
+from bayeslin.parallel import merge_in_tree
+
+BLOCK_CELLS = 1 << 20
+
+
+@dataclass(slots=True)
+class Block:
+    """`xy` is [1, X, y − offset], less the shift that the pass asked for."""
+
+    rows: Screened
+    xy: Matrix
+    offset: Array | None
+    weights: Array | None = None
+    counts: Array | None = None
+
+    def __len__(self) -> int:
+        return self.rows.size
+
+    @property
+    def x(self) -> Matrix:
+        return self.xy.without_last()
+
+    @property
+    def y(self) -> Array:
+        return np.asarray(self.xy.values[-1])
+
+    def plus_offset(self, values: Array) -> Array:
+        """From the scale of `y` to that of the response."""
+        return values if self.offset is None else values + self.offset
+
+    @property
+    def mass(self) -> Array | None:
+        """What each row weighs in a sum: its weight times its count."""
+        if self.weights is None or self.counts is None:
+            return self.counts if self.weights is None else self.weights
+        return np.asarray(self.weights * self.counts)
+
+    @property
+    def precision(self) -> Array:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def repeats(self) -> Array:
+        return np.ones(len(self)) if self.counts is None else self.counts
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Turns chunks into blocks. It holds no rows, so it can travel to Dask's workers."""
+
+    design: Design
+    screen: Screen
+    response: bool = True
+
+    def blocks(self, chunk: Chunk, shift: Array | None) -> Iterator[Block]:
+        most = min(max(2048, BLOCK_CELLS // len(self.design.dense_columns)), 2 * CHUNK_ROWS)
+        return (self.block(part, shift) for part in chunk.split(most))
+
+    def block(self, chunk: Chunk, shift: Array | None) -> Block:
+        if self.design.is_plain and self.screen.is_plain:
+            # One look at the finished block is cheaper than one at each column.
+            block = self._build(Screened(chunk, chunk.columns, {}, chunk.size), shift)
+            if _is_finite(block):
+                return block
+        return self.build(self.screen(chunk), shift)
+
+    def build(self, rows: Screened, shift: Array | None) -> Block:
+        block = self._build(rows, shift)
+        if _is_finite(block):
+            return block
+        formula = self.design.formula
+        with np.errstate(all="ignore"):
+            for item in formula.expressions[bool(formula.response) and not self.response :]:
+                self.design.require_finite(item, rows.columns, rows.locate)
+        raise out_of_range(self.design, block, int(np.abs(block.xy.values).max(axis=1).argmax()))
+
+    @np.errstate(all="ignore")
+    def _build(self, rows: Screened, shift: Array | None) -> Block:
+        xy, offset = self.design.matrix(
+            rows.columns, rows.size, shift, rows.locate, response=self.response
+        )
+        return Block(rows, xy, offset, rows.numbers("weights"), rows.numbers("counts"))
+
+
+def _is_finite(block: Block) -> bool:
+    values = block.xy.values.ravel("K")
+    if block.offset is not None and not np.isfinite(block.offset).all():
+        return False
+    heaviest = 1.0 if block.weights is None else float(block.weights.max(initial=1))
+    return float(np.vdot(values, values)) * heaviest < 1e290
+
+
+def require_no_underflow(design: Design, block: Block) -> None:
+    """A column whose squares vanish would pass for a constant. The block is not shifted."""
+    sizes = np.abs(block.xy.values).max(axis=1)
+    tiny = (sizes > 0) & (sizes < 1e-140 / block.precision.max() ** 0.5)
+    if tiny.any():
+        raise out_of_range(design, block, int(tiny.argmax()))
+
+
+def out_of_range(design: Design, block: Block, row: int) -> BayeslinError:
+    """The error for row `row` of the block's values, whose squares a double cannot hold."""
+    column = int(block.xy.arrange(np.arange(block.xy.width))[row])
+    name = (*design.names, design.response)[column - design.first] if column else "The constant"
+    if block.weights is not None:
+        name += ", times the root of the weights,"
+    return BayeslinError(
+        f"{name} has values too far from 1 to be squared (beyond 1e±140). Change its units."
+    )
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The data of a fit. Blocks with no usable rows are skipped, unless `empty` asks for them."""
+
+    source: Source
+    reader: Reader
+    table: Table | None = None  # for columns that the model does not use
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"source": self.source, "reader": self.reader, "table": None}
+
+    @property
+    def design(self) -> Design:
+        return self.reader.design
+
+    def reduce[T](
+        self,
+        work: Callable[[Block], T | None],
+        merge: Callable[[T, T], T],
+        shift: Array | None,
+        *,
+        empty: bool = False,
+    ) -> T:
+        reader = self.reader
+
+        def on_chunk(chunk: Chunk) -> T | None:
+            blocks = reader.blocks(chunk, shift)
+            return merge_in_tree(merge, (work(block) for block in blocks if empty or len(block)))
+
+        total = self.source.reduce(on_chunk, merge)
+        if total is None:
+            raise no_rows({})
+        return total
+
+    def map[T](
+        self, work: Callable[[Block], T], shift: Array | None, *, empty: bool = False
+    ) -> Iterator[T]:
+        reader = self.reader
+
+        def on_chunk(chunk: Chunk) -> list[T]:
+            return [work(block) for block in reader.blocks(chunk, shift) if empty or len(block)]
+
+        return chain.from_iterable(self.source.map(on_chunk))
+
+    def collect(self, work: Callable[[Block], Array], shift: Array | None) -> Array:
+        """Arrays whose last axis runs over the rows, joined."""
+        return np.concatenate(list(self.map(work, shift)), axis=-1)
+
+    def positioned(self) -> "Rows":
+        return Rows(self.source.positioned(), self.reader, self.table)
+
+
+def no_rows(dropped: dict[str, int]) -> BayeslinError:
+    if not dropped:
+        return BayeslinError("The table has no rows.")
+    causes = ", ".join(f"{count:,} with {cause}" for cause, count in dropped.items())
+    return BayeslinError(
+        f"No row is usable: {causes}. Fill in the values, or leave such columns out of the model."
+    )
