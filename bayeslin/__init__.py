@@ -13,12 +13,12 @@ _HOMES = {
     "api.choosing": ("select_degree", "cross_validate", "anova", "rank_models", "table"),
     "api.features": ("polynomial_features",),
     "api.reporting": ("report",),
-    "api.storage": ("save", "load"),
+    "storage.archive": ("save", "load"),
     "bayesian.priors": (
         *("Flat", "Normal", "StudentT", "Cauchy", "Laplace", "Horseshoe"),
         *("Exponential", "HalfNormal", "HalfCauchy", "HalfStudentT"),
     ),
-    "data.sources.options": ("File",),
+    "io.options": ("File",),
     "errors": ("BayeslinError", "BayeslinWarning"),
     "results.comparison": ("Comparison",),
     "results.fit": ("Fit",),
@@ -40,8 +40,6 @@ if TYPE_CHECKING:
     from bayeslin.api.fits import ols as ols
     from bayeslin.api.fits import ridge as ridge
     from bayeslin.api.reporting import report as report
-    from bayeslin.api.storage import load as load
-    from bayeslin.api.storage import save as save
     from bayeslin.bayesian.priors import Cauchy as Cauchy
     from bayeslin.bayesian.priors import Exponential as Exponential
     from bayeslin.bayesian.priors import Flat as Flat
@@ -59,6 +57,8 @@ if TYPE_CHECKING:
     from bayeslin.results.fit import Fit as Fit
     from bayeslin.results.posterior import Posterior as Posterior
     from bayeslin.results.ridge import RidgeFit as RidgeFit
+    from bayeslin.storage.archive import load as load
+    from bayeslin.storage.archive import save as save
 else:
 
     def __getattr__(name):

@@ -1,7 +1,8 @@
 """Map over chunks on all cores, and merge the results in a tree."""
 
-import os
+import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,7 +11,15 @@ from functools import cache
 from itertools import chain, islice
 from typing import Any
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+PROGRESS_DELAY = 2.0  # seconds
+
+
+@cache
+def cores() -> int:
+    """How many cores this process may use, allowing for a container's quota."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
 @cache
@@ -20,30 +29,23 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
-class _SingleThreadedBlas:
-    """BLAS threads are process-wide, so overlapping passes share a limit, which the last lifts."""
+_limiting = threading.Lock()
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-        self._limit: Any = None
 
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._users:
-                self._limit = _thread_pools().limit(limits=1, user_api="blas")
-            self._users += 1
-        try:
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """BLAS threads are process-wide, and threadpoolctl obeys only the thread that limited them.
+
+    So the first caller sets the limit and lifts it, and any that overlap with it do neither.
+    """
+    if not _limiting.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _thread_pools().limit(limits=1, user_api="blas"):
             yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._limit.restore_original_limits()
-
-
-single_threaded_blas = _SingleThreadedBlas()
+    finally:
+        _limiting.release()
 
 
 def ordered_map[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
@@ -54,11 +56,11 @@ def ordered_map[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]
         yield from map(work, first)
         return
     pending: deque[Future[R]] = deque()
-    with single_threaded_blas(), ThreadPoolExecutor(CORES) as pool:
+    with single_threaded_blas(), ThreadPoolExecutor(cores()) as pool:
         try:
             for item in chain(first, items):
                 pending.append(pool.submit(work, item))
-                if len(pending) > 2 * CORES:
+                if len(pending) > 2 * cores():
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
@@ -85,3 +87,24 @@ def merge_in_tree[T](merge: Callable[[T, T], T], items: Iterable[T | None]) -> T
 
 def add_by_key[K](left: dict[K, Any], right: dict[K, Any]) -> dict[K, Any]:
     return left | right | {key: left[key] + right[key] for key in left.keys() & right.keys()}
+
+
+class Progress:
+    """A bar that appears on a terminal once a pass has lasted a while."""
+
+    def __init__(self, total: int | None, unit: str = " rows") -> None:
+        self._due = time.monotonic() + PROGRESS_DELAY
+        self._style = {"total": total, "unit": unit, "unit_scale": True, "leave": False}
+        self._bar: Any = None
+
+    def show(self, done: int) -> None:
+        if self._bar is not None:
+            self._bar.update(done - self._bar.n)
+        elif time.monotonic() >= self._due and sys.stderr and sys.stderr.isatty():
+            from tqdm import tqdm
+
+            self._bar = tqdm(desc="Reading", initial=done, **self._style)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()

@@ -6,6 +6,7 @@ So the average is taken first, and the interval after.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from datetime import date
 from itertools import product
 from typing import Any
 
@@ -15,6 +16,7 @@ from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
 from bayeslin.design.binding import with_column
 from bayeslin.design.formula.contrasts import as_labels, find_level
+from bayeslin.design.formula.evaluation import days_at, zone_key
 from bayeslin.design.formula.expressions import variables
 from bayeslin.design.formula.functions import STEP
 from bayeslin.design.groups import distinct, members
@@ -22,7 +24,7 @@ from bayeslin.design.model_spec import Design
 from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError, unknown
 from bayeslin.io.columns import Column, Labels, Level, level_order
-from bayeslin.io.opening import open_table
+from bayeslin.io.opening import open_dataset
 from bayeslin.moments.targets import Estimates, Targets
 from bayeslin.parallel import add_by_key
 
@@ -87,7 +89,9 @@ def _setting(design: Design, name: str, value: Any) -> Level:
         return levels[find_level(value, levels)]
     if kind == "label":
         return value  # type: ignore[no-any-return]
-    source = open_table({name: [value]}).select([name])
+    if (zone := design.state.get(zone_key(name))) and isinstance(value, str | date):
+        return days_at(str(value), zone)
+    source = open_dataset({name: [value]}).select({name: "numeric"})
     number = next(source.chunks()).columns[name]
     if isinstance(number, Labels) or not np.isfinite(number[0]):
         raise BayeslinError(f"{name} holds {kind}s, and {value!r} is not one.")

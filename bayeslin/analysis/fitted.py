@@ -15,48 +15,9 @@ from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.moments.basis import Basis
-from bayeslin.moments.solving import Solution
+from bayeslin.moments.domain import Domain
+from bayeslin.moments.solving import Solution, domain_of
 from bayeslin.moments.targets import Estimates, Inference, Noise, Targets
-
-
-@dataclass(frozen=True)
-class Domain:
-    """Where the data lie: each numeric predictor's range, and the largest zᵀ(ZᵀWZ)⁻¹z."""
-
-    ranges: dict[str, tuple[Array, Array]]
-    leverage: float
-
-    def __add__(self, other: "Domain") -> "Domain":
-        ranges = {
-            name: (np.minimum(low, other.ranges[name][0]), np.maximum(high, other.ranges[name][1]))
-            for name, (low, high) in self.ranges.items()
-        }
-        return Domain(ranges, max(self.leverage, other.leverage))
-
-    @classmethod
-    def of(cls, basis: Basis, rows: Rows) -> "Domain":
-        design = rows.design
-        names = [name for name in design.formula.predictors if design.kinds[name] != "label"]
-
-        def work(block: Block) -> Domain:
-            columns = {name: np.asarray(block.rows.columns[name]) for name in names}
-            ranges = {name: _extremes(values) for name, values in columns.items()}
-            return cls(ranges, float(basis.leverage(block.x).max()))
-
-        return rows.reduce(work, cls.__add__, basis.shift)
-
-    def excludes(self, block: Block, leverage: Array) -> Array:
-        outside = leverage > self.leverage * (1 + 1e-6)
-        for name, (low, high) in self.ranges.items():
-            values = np.asarray(block.rows.columns[name])
-            beyond = (values < low) | (values > high)
-            outside[np.flatnonzero(beyond) // (beyond.size // len(beyond))] = True
-        return np.asarray(outside)
-
-
-def _extremes(values: Array) -> tuple[Array, Array]:
-    by_column = np.ascontiguousarray(values.T)  # NumPy is slow to reduce down short rows
-    return np.asarray(by_column.min(axis=-1), float), np.asarray(by_column.max(axis=-1), float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +46,7 @@ class Fitted[I: Inference]:
     def domain(self) -> Domain:
         purpose = "The range of the data"
         return self.known_domain or self.once(
-            "domain", lambda: Domain.of(self.basis, self.rows(purpose))
+            "domain", lambda: domain_of(self.basis, self.rows(purpose))
         )
 
     def once[T](self, key: object, compute: Callable[[], T]) -> T:

@@ -7,13 +7,15 @@ from bayeslin.analysis.fitted import Fitted
 from bayeslin.bayesian.draws import Sampling
 from bayeslin.bayesian.exact import Exact
 from bayeslin.bayesian.model import Specification
-from bayeslin.bayesian.noise import with_scale
-from bayeslin.bayesian.presets import build_model
+from bayeslin.bayesian.noise import scale_names, with_scale
+from bayeslin.bayesian.presets import MOST_COEFFICIENTS, build_model
+from bayeslin.bayesian.reweighting import require_few_rows
 from bayeslin.bayesian.sampled import Sampled, sample_posterior
 from bayeslin.design.binding import Selection
 from bayeslin.design.formula.parser import parse_formula
+from bayeslin.design.rows import Rows
 from bayeslin.errors import BayeslinError, listed, require_choice, require_whole
-from bayeslin.least_squares.clusters import CLUSTER_ROLES, clustered
+from bayeslin.least_squares.clusters import CLUSTER_ROLES, clustered, require_room_for_cr2
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.least_squares.sandwich import heteroskedastic, newey_west
 from bayeslin.moments.solving import Solution, pivoted, solve
@@ -29,6 +31,10 @@ class Errors:
     kind: str | None
     lags: int | None
     roles: dict[str, Any]
+
+    def require_room(self, rows: Rows) -> None:
+        if self.kind == "CR2":
+            require_room_for_cr2(rows)
 
 
 def choose_errors(se: str | None, cluster: Any, lags: Any, counts: Any) -> Errors:
@@ -76,8 +82,9 @@ def _ways(cluster: Any) -> list[Any]:
     return ways
 
 
-def solve_selection(selection: Selection, singular: str) -> Solution:
-    solution = solve(selection.rows())
+def solve_rows(rows: Rows, singular: str) -> Solution:
+    require_choice("singular", singular, ("drop", "pinv", "raise"))
+    solution = solve(rows)
     if singular == "raise" and len(aliased := solution.basis.aliased):
         names, basis = solution.design.names, solution.basis
         parents = listed(names[j] for j in basis.solved[basis.aliases.any(axis=1)]) or "nothing"
@@ -115,15 +122,26 @@ def scale_formula(noise_scale: Any) -> str | None:
     return text
 
 
+def require_room(specification: Specification, rows: Rows) -> None:
+    """Refuse a posterior that is past a limit, before anything is summed."""
+    width = len(rows.design.names)
+    if width > MOST_COEFFICIENTS:
+        raise BayeslinError(
+            f"{rows.design.too_wide(MOST_COEFFICIENTS)} That is the limit for a posterior, and "
+            "bl.ridge takes more, under a Normal prior."
+        )
+    if not specification.is_gaussian:
+        require_few_rows(rows, width + len(scale_names(specification)))
+
+
 def with_noise_scale(
-    specification: Specification, selection: Selection, solution: Solution, text: str | None
+    specification: Specification, selection: Selection, rows: Rows, text: str | None
 ) -> Specification:
     if text is None:
         return specification
     if selection.screen.array_names is not None:
         raise BayeslinError("noise_scale names columns, so it needs a formula and a table.")
-    assert solution.rows is not None
-    return with_scale(specification, selection.rows(parse_formula(text)).design, solution.rows)
+    return with_scale(specification, selection.rows(parse_formula(text)).design, rows)
 
 
 def posterior(

@@ -9,6 +9,7 @@ import numpy as np
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.bayesian.exact import Exact
 from bayeslin.bayesian.sampled import Sampled
+from bayeslin.design.screening import ANY_CAUSE
 from bayeslin.errors import counted, listed
 from bayeslin.io.columns import Level
 from bayeslin.least_squares.clusters import FEW_CLUSTERS
@@ -32,9 +33,11 @@ def notes(fitted: Fitted[Any]) -> list[str]:
 
 
 def dropped_note(dropped: Mapping[str, int]) -> list[str]:
-    lost = {cause: count for cause, count in dropped.items() if cause != SET_ASIDE}
+    lost = {cause: count for cause, count in dropped.items() if cause not in (SET_ASIDE, ANY_CAUSE)}
     causes = listed((f"{count:,} with {cause}" for cause, count in lost.items()), 12)
-    found = [f"Dropped {counted(sum(lost.values()), 'row')}: {causes}."] if lost else []
+    total = dropped.get(ANY_CAUSE, 0)
+    overlap = " Some are counted under more than one cause." * (sum(lost.values()) > total)
+    found = [f"Dropped {counted(total, 'row')}: {causes}.{overlap}"] if lost else []
     if SET_ASIDE in dropped:
         found.append(f"The fit leaves out a test set of {counted(dropped[SET_ASIDE], 'row')}.")
     return found

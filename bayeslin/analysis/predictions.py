@@ -8,7 +8,7 @@ from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
 from bayeslin.bayesian.exact import Exact
 from bayeslin.bayesian.sampled import Sampled
-from bayeslin.design.binding import with_new_rows
+from bayeslin.design.binding import bind_new
 from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import counted, warn
 from bayeslin.least_squares.inference import LeastSquares
@@ -72,11 +72,20 @@ def predictive_sd(fitted: Fitted[Any], X: Array) -> Array:
         sds = np.hstack([sd_of(Targets.of_rows(basis, block.x[at])) for at in block.x.portions()])
         return np.asarray(np.sqrt(sds**2 + noise / basis.mean_weight))
 
-    return with_new_rows(lambda rows: rows.collect(work, basis.shift), fitted.design, X, {})
+    return bind_new(fitted.design, X, {}).collect(work, basis.shift)
 
 
 def prediction_notes(fitted: Fitted[Any], rows: Rows, inestimable: int) -> list[str]:
     found = list(rows.source.notes)
+    if np.isinf(fitted.domain.leverage):
+        found.append(
+            "The rows of the fit had gone before their leverage was measured, so `extrapolated` "
+            + (
+                "goes by each column's range alone."
+                if fitted.domain.ranges
+                else "is unknown, and false."
+            )
+        )
     if fitted.design.transforms_response:
         found.append(f"The predictions are on the scale of {fitted.design.response}.")
     if "weights" in fitted.solution.roles and "weights" not in rows.reader.screen.roles:

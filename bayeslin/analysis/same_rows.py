@@ -11,6 +11,7 @@ from bayeslin.arrays import Array
 from bayeslin.design.formula.expressions import variables
 from bayeslin.design.groups import scramble
 from bayeslin.design.rows import Block
+from bayeslin.design.screening import ANY_CAUSE
 from bayeslin.errors import BayeslinError, listed
 
 
@@ -49,7 +50,7 @@ def _response_columns(fitted: Fitted[Any]) -> list[str]:
 
 
 def _dropped(fitted: Fitted[Any]) -> int:
-    return sum(fitted.basis.census.dropped.values())
+    return fitted.basis.census.dropped.get(ANY_CAUSE, 0)
 
 
 def _marks(fitted: Fitted[Any]) -> _Marks:

@@ -1,6 +1,6 @@
 """Choosing among models, and setting them side by side."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from bayeslin.analysis.fitted import Fitted
 from bayeslin.analysis.nested import nested
 from bayeslin.analysis.notes import dropped_note
 from bayeslin.design import limits
-from bayeslin.design.binding import Selection, with_selection
+from bayeslin.design.binding import Selection, bind
 from bayeslin.design.rows import Rows
 from bayeslin.errors import BayeslinError, require_choice, require_whole
 from bayeslin.least_squares import validation
@@ -27,16 +27,14 @@ from bayeslin.results.selection import CrossValidation, DegreeSelection
 from bayeslin.results.side_by_side import Table, side_by_side
 
 
-def _with_folds[T](
-    use: Callable[[Selection, Rows, Folds], T],
+def _with_folds(
     model: tuple[Any, Any, bool],
     folds: Any,
     test: float,
     seed: int | None,
     roles: dict[str, Any],
     missing: str,
-) -> T:
-    require_choice("missing", missing, ("drop", "raise"))
+) -> tuple[Selection, Rows, Folds]:
     seed = require_whole("seed", 0 if seed is None else seed, 0)
     in_order = roles["order"] is not None and roles["order"] is not False
     roles["order"] = None if isinstance(roles["order"], bool) else roles["order"]
@@ -44,12 +42,9 @@ def _with_folds[T](
         if roles["groups"] is not None:
             raise BayeslinError("Give each row's fold or its group, and not both.")
         folds, roles["groups"] = "loo", folds
-
-    def on_selection(selection: Selection) -> T:
-        rows = selection.rows().positioned()
-        return use(selection, rows, plan_folds(rows, folds, test, seed, in_order))
-
-    return with_selection(on_selection, *model[:2], roles, intercept=model[2], missing=missing)
+    selection = bind(*model[:2], roles, intercept=model[2], missing=missing)
+    rows = selection.rows().positioned()
+    return selection, rows, plan_folds(rows, folds, test, seed, in_order)
 
 
 def cross_validate(
@@ -73,15 +68,12 @@ def cross_validate(
         predicted from the rows before it.
     seed: for dealing the rows into folds. Without one it is 0.
     """
-
-    def score(_: Selection, rows: Rows, plan: Folds) -> CrossValidation:
-        scores = validation.cross_validate(rows, plan, [np.arange(1, rows.design.width)])
-        notes = (*rows.source.notes, *dropped_note(scores.dropped), *skipped_note(scores.skipped))
-        figures = (float(values[0]) for values in (scores.mse, scores.se, scores.training_mse))
-        return CrossValidation(rows, plan, notes, *figures)
-
     roles = {"weights": weights, "counts": counts, "groups": groups, "order": order}
-    return _with_folds(score, (formula, data, intercept), folds, 0, seed, roles, missing)
+    _, rows, plan = _with_folds((formula, data, intercept), folds, 0, seed, roles, missing)
+    scores = validation.cross_validate(rows, plan, [np.arange(1, rows.design.width)])
+    notes = (*rows.source.notes, *dropped_note(scores.dropped), *skipped_note(scores.skipped))
+    figures = (float(values[0]) for values in (scores.mse, scores.se, scores.training_mse))
+    return CrossValidation(rows, plan, notes, *figures)
 
 
 def select_degree(
@@ -113,14 +105,11 @@ def select_degree(
         raise BayeslinError(
             "select_degree takes a formula. For arrays, pass {'x': x, 'y': y} as data."
         )
-
-    def choose(selection: Selection, rows: Rows, plan: Folds) -> DegreeSelection:
-        choice = choose_degree(selection, rows, plan, column, most, rule)
-        fit = Fit(Fitted(choice.solution, LeastSquares(choice.solution.basis)))._announced()
-        return DegreeSelection(rows, plan, fit.notes + choice.notes, fit, rule, choice)
-
     roles = {"weights": weights, "counts": counts, "groups": groups, "order": order}
-    return _with_folds(choose, (formula, data, True), folds, test, seed, roles, missing)
+    selection, rows, plan = _with_folds((formula, data, True), folds, test, seed, roles, missing)
+    choice = choose_degree(selection, rows, plan, column, most, rule)
+    fit = Fit(Fitted(choice.solution, LeastSquares(choice.solution.basis)))._announced()
+    return DegreeSelection(rows, plan, fit.notes + choice.notes, fit, rule, choice)
 
 
 def anova(*fits: Fit, kind: int = 2) -> DataFrame:

@@ -1,7 +1,6 @@
 """The fits: data and a formula, to moments, to least squares, a posterior, both, or ridge."""
 
 import math
-from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
@@ -9,39 +8,18 @@ from bayeslin.analysis import fitting
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.analysis.same_rows import require_same_model
 from bayeslin.bayesian.draws import Sampling
+from bayeslin.bayesian.model import Specification
 from bayeslin.bayesian.presets import specify
-from bayeslin.design.binding import Selection, with_selection
+from bayeslin.design.binding import bind
 from bayeslin.errors import BayeslinError, require_choice, require_whole
 from bayeslin.least_squares.ridge import Ridge
 from bayeslin.least_squares.spectrum import Spectrum
-from bayeslin.moments.solving import Solution
 from bayeslin.results.comparison import Comparison
 from bayeslin.results.fit import Fit
 from bayeslin.results.posterior import Posterior
 from bayeslin.results.ridge import RidgeFit
 
 MOST_DRAWS = 10_000_000
-
-
-def _solved[T](
-    use: Callable[[Selection, Solution], T],
-    formula: Any,
-    data: Any,
-    intercept: bool,
-    roles: dict[str, Any],
-    missing: str,
-    singular: str,
-    also: str | None = None,
-) -> T:
-    require_choice("missing", missing, ("drop", "raise"))
-    require_choice("singular", singular, ("drop", "pinv", "raise"))
-
-    def on_selection(selection: Selection) -> T:
-        return use(selection, fitting.solve_selection(selection, singular))
-
-    return with_selection(
-        on_selection, formula, data, roles, intercept=intercept, missing=missing, also=also
-    )
 
 
 def ols(
@@ -69,15 +47,14 @@ def ols(
     singular: "drop" aliased columns, take the minimum-norm solution ("pinv"), or "raise".
     """
     errors = fitting.choose_errors(se, cluster, lags, counts)
-
-    def fit(_: Selection, solution: Solution) -> Fit:
-        return Fit(fitting.least_squares(solution, errors, singular))
-
     roles = {"weights": weights, "counts": counts, **errors.roles}
-    return _solved(fit, formula, data, intercept, roles, missing, singular)._announced()
+    rows = bind(formula, data, roles, intercept=intercept, missing=missing).rows()
+    errors.require_room(rows)
+    solution = fitting.solve_rows(rows, singular)
+    return Fit(fitting.least_squares(solution, errors, singular))._announced()
 
 
-def _posterior_maker(
+def _bayesian_options(
     priors: Any = None,
     sigma: Any = None,
     engine: str = "auto",
@@ -86,19 +63,14 @@ def _posterior_maker(
     draws: int = 1000,
     chains: int = 4,
     seed: int | None = None,
-) -> tuple[Callable[[Selection, Solution], Posterior], str | None]:
+) -> tuple[Specification, Sampling, str | None]:
     """Check the options now, before any row is read. Also gives the formula of the noise scale."""
     require_choice("engine", engine, ("auto", "exact", "pymc"))
     specification, scale = specify(priors, sigma, noise), fitting.scale_formula(noise_scale)
     chains = require_whole("chains", chains, 1, 100)
     draws = require_whole("draws", draws, 4, MOST_DRAWS // chains)
     sampling = Sampling(draws, chains, require_whole("seed", 0 if seed is None else seed, 0))
-
-    def make(selection: Selection, solution: Solution) -> Posterior:
-        whole = fitting.with_noise_scale(specification, selection, solution, scale)
-        return Posterior(fitting.posterior(solution, whole, engine, sampling))
-
-    return make, scale
+    return specification, sampling, scale
 
 
 def bayes(
@@ -136,9 +108,15 @@ def bayes(
         raise BayeslinError(
             'A posterior has no "pinv". To keep aliased columns, use priors="independent".'
         )
-    make, scale = _posterior_maker(priors, sigma, engine, noise, noise_scale, draws, chains, seed)
+    options = (priors, sigma, engine, noise, noise_scale, draws, chains, seed)
+    specification, sampling, scale = _bayesian_options(*options)
     roles = {"weights": weights, "counts": counts}
-    return _solved(make, formula, data, intercept, roles, missing, singular, scale)._announced()
+    frame = bind(formula, data, roles, intercept=intercept, missing=missing, also=scale)
+    rows = frame.rows()
+    specification = fitting.with_noise_scale(specification, frame, rows, scale)
+    fitting.require_room(specification, rows)
+    solution = fitting.solve_rows(rows, singular)
+    return Posterior(fitting.posterior(solution, specification, engine, sampling))._announced()
 
 
 def compare(
@@ -170,14 +148,17 @@ def compare(
         require_same_model(given[Fit]._fitted, given[Posterior]._fitted)
         return Comparison(given[Fit], given[Posterior])
     errors = fitting.choose_errors(se, cluster, lags, counts)
-    make, scale = _posterior_maker(**bayesian)
-
-    def both(selection: Selection, solution: Solution) -> Comparison:
-        fit = Fit(fitting.least_squares(solution, errors, singular))
-        return Comparison(fit._announced(), make(selection, solution)._announced())
-
+    specification, sampling, scale = _bayesian_options(**bayesian)
     roles = {"weights": weights, "counts": counts, **errors.roles}
-    return _solved(both, formula, data, intercept, roles, missing, singular, scale)
+    frame = bind(formula, data, roles, intercept=intercept, missing=missing, also=scale)
+    rows = frame.rows()
+    specification = fitting.with_noise_scale(specification, frame, rows, scale)
+    fitting.require_room(specification, rows)
+    errors.require_room(rows)
+    solution = fitting.solve_rows(rows, singular)
+    fit = Fit(fitting.least_squares(solution, errors, singular))._announced()
+    posterior = fitting.posterior(solution, specification, bayesian.get("engine", "auto"), sampling)
+    return Comparison(fit, Posterior(posterior)._announced())
 
 
 def ridge(
@@ -200,12 +181,10 @@ def ridge(
     """
     if penalty != "loo" and not (isinstance(penalty, Real) and 0 <= float(penalty) < math.inf):
         raise BayeslinError(f'penalty must be "loo" or a number of 0 or more, not {penalty!r}.')
-
-    def fit(_: Selection, solution: Solution) -> RidgeFit:
-        spectrum = Spectrum.of(solution.basis, standardize)
-        if penalty == "loo" and solution.rows is not None:
-            return RidgeFit(Fitted(solution, Ridge.by_loo(spectrum, standardize, solution.rows)))
-        return RidgeFit(Fitted(solution, Ridge(spectrum, float(penalty), standardize)))
-
     roles = {"weights": weights, "counts": counts}
-    return _solved(fit, formula, data, intercept, roles, missing, "pinv")._announced()
+    rows = bind(formula, data, roles, intercept=intercept, missing=missing).rows()
+    solution = fitting.solve_rows(rows, "pinv")
+    spectrum = Spectrum.of(solution.basis, standardize)
+    if penalty == "loo":
+        return RidgeFit(Fitted(solution, Ridge.by_loo(spectrum, standardize, rows)))._announced()
+    return RidgeFit(Fitted(solution, Ridge(spectrum, float(penalty), standardize)))._announced()

@@ -9,7 +9,7 @@ from bayeslin.analysis.figures import MOST_TERMS
 from bayeslin.analysis.sample import SAMPLE_ROWS
 from bayeslin.errors import BayeslinError
 from bayeslin.render.document import Bullets, Document, Grid, Heading, Paragraph, Part, Picture
-from bayeslin.render.files import check_suffix, write_document
+from bayeslin.render.files import check_suffix, require_not_read, write_document
 from bayeslin.render.plots.series import MOST_PANELS
 from bayeslin.results import summaries, words
 from bayeslin.results.base import Result
@@ -28,6 +28,7 @@ def report(result: Reportable, path: str | os.PathLike[str], *, title: str | Non
         raise BayeslinError(
             f"report takes a result of ols, bayes, ridge or compare, not a {type(result).__name__}."
         )
+    require_not_read(path, result._inputs)
     only_table = check_suffix(path) == ".csv"
     parts = (
         [p for p in _estimates(result) if isinstance(p, Grid)]

@@ -1,19 +1,32 @@
 """The rows of a model whose noise is not plain Gaussian, and a weighted fit that resembles it."""
 
 from dataclasses import dataclass, replace
-from operator import add
+from itertools import accumulate
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from bayeslin.arrays import Array
 from bayeslin.bayesian.model import Model
-from bayeslin.bayesian.noise import NU_LEAST, NU_RATE, NU_SHAPE, Cases, log_density, scale_names
+from bayeslin.bayesian.noise import NU_LEAST, NU_RATE, NU_SHAPE, Cases, log_density
 from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
 
 MOST_CELLS = 20_000_000
 _NU_GRID = NU_LEAST + np.geomspace(0.05, 200, 16)
+_NEED = "Student-t noise and noise_scale need every row in memory"
+
+
+def require_few_rows(rows: Rows, width: int) -> None:
+    """The rows are counted only as far as the limit."""
+    most = MOST_CELLS // width
+    if (rows.source.size or most + 1) > most and any(
+        n > most for n in accumulate(rows.map(len, None))
+    ):
+        raise BayeslinError(
+            f"{_NEED}. The limit is {MOST_CELLS:,} numbers, which is {most:,} rows of {width:,} "
+            'columns. Fit a sample of the rows, or use bl.ols with se="HC3".'
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +41,8 @@ class Whitened:
     @classmethod
     def of(cls, model: Model, rows: Rows | None) -> "Whitened":
         basis, sds = model.basis, model.specification.scale_sds
-        width = basis.rank + len(scale_names(model.specification))
-        need = "Student-t noise and noise_scale need every row in memory"
         if rows is None:
-            raise BayeslinError(f"{need}, and a saved or updated model has none. Fit it again.")
-        if basis.n * width > MOST_CELLS and (n := rows.reduce(len, add, None)) * width > MOST_CELLS:
-            raise BayeslinError(
-                f"{need}. The limit is {MOST_CELLS:,} numbers, and {n:,} rows of {width:,} columns "
-                'exceed it. Fit a sample of the rows, or use bl.ols with se="HC3".'
-            )
+            raise BayeslinError(f"{_NEED}, and a saved or updated model has none. Fit it again.")
 
         def whiten(block: Block) -> Array:
             cases = Cases.of(model, block)

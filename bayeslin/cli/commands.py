@@ -1,15 +1,17 @@
 """The commands and their options, which are those of the library's functions."""
 
-import gc
+import os
+import sys
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import click
 
 import bayeslin as bl
 from bayeslin.errors import BayeslinError, BayeslinWarning
-from bayeslin.render.text import printable
+from bayeslin.render.text import encodable, printable
 
 type Command = Callable[..., None]
 
@@ -31,14 +33,16 @@ class _Commands(click.Group):
             warnings.simplefilter("default", BayeslinWarning)
             warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
             try:
-                return super().invoke(ctx)
+                super().invoke(ctx)
+                return sys.stdout and sys.stdout.flush()
             except BayeslinError as error:
                 tell(f"Error: {error}")
                 ctx.exit(2)
 
 
 def tell(message: str) -> None:
-    click.echo(printable(message), err=True)
+    with suppress(OSError):  # there is nowhere left to say so
+        click.echo(encodable(printable(message), sys.stderr), err=True)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -46,8 +50,8 @@ def tell(message: str) -> None:
 def main() -> None:
     """Linear regression from one formula: least squares and Bayesian, side by side.
 
-    FILE is a CSV, TSV, Parquet, Arrow, Excel or Stata file, a quoted glob, a folder of Parquet
-    files, or - for standard input.
+    FILE is a text table (CSV, TSV or aligned), a Parquet, Arrow, JSON lines, Excel, Stata, SPSS or
+    SAS file, a quoted glob, a folder, or - for standard input.
     """
 
 
@@ -68,6 +72,14 @@ _reading = _all(
     click.option("--sheet", help="A workbook's sheet, by name or by number from 1."),
     click.option("--date-format", help="How dates are written, such as %d/%m/%Y."),
     click.option("--skip", multiple=True, type=int, help="A line to leave out. Repeatable."),
+    click.option(
+        "--no-header",
+        "header",
+        is_flag=True,
+        flag_value=False,
+        default=True,
+        help="No line names the columns: they are V1, V2...",
+    ),
 )
 _rows = _all(
     click.option("--weights", metavar="COLUMN", help="Precision weights."),
@@ -83,7 +95,7 @@ _writing = _all(
 
 def _file(path: str, options: dict[str, Any]) -> Any:
     """Take the reading options out of `options`, and then those that were not given."""
-    names = ("sep", "decimal", "na", "encoding", "sheet", "date_format", "skip")
+    names = ("sep", "decimal", "na", "encoding", "sheet", "date_format", "skip", "header")
     file = bl.File(path, **{name: options.pop(name) for name in names})
     for name in [name for name, value in options.items() if value in (None, ())]:
         del options[name]
@@ -138,7 +150,7 @@ def fit(
         options["priors"] = priors.read_priors(options["priors"])
     if "sigma" in options:
         options["sigma"] = priors.read_prior(options["sigma"])
-    output.require_writable(file, report, save)
+    output.require_writable(data, report, save)
     result = getattr(bl, "compare" if method == "both" else method)(formula, data, **options)
     output.deliver(result, result, result.check() if check else None, as_json, report, save)
 
@@ -166,7 +178,7 @@ def degree(
     data = _file(file, options)
     if options.get("folds", "").isdecimal():
         options["folds"] = int(options["folds"])
-    output.require_writable(file, report, save)
+    output.require_writable(data, report, save)
     result = bl.select_degree(formula, data, column, **options)
     output.deliver(result, result.fit, None, as_json, report, save)
 
@@ -190,8 +202,7 @@ def predict(
     from bayeslin.cli.predictions import write_predictions
 
     data = _file(file, options)
-    for source in (file, model):
-        require_writable(source, None, output)
+    require_writable(data, None, output, model)
     for note in write_predictions(
         bl.load(model), data, output, keep, level, options.get("weights")
     ):
@@ -199,9 +210,10 @@ def predict(
 
 
 def run() -> None:
-    """The program. It ends soon, so collecting garbage while loading and leaving is wasted time."""
-    gc.set_threshold(200_000)
+    """The program. What the system refuses, such as a write to a full disk, is one message too."""
     try:
         main(prog_name="bayeslin")
-    finally:
-        gc.freeze()
+    except OSError as error:
+        tell(f"Error: {error.filename or 'The output'} cannot be used: {error.strerror or error}.")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python would try the write again as it ends
+        sys.exit(2)

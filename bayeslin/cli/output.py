@@ -3,8 +3,9 @@
 import json
 import math
 import os
+import sys
 from dataclasses import asdict
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
@@ -12,6 +13,9 @@ import bayeslin as bl
 from bayeslin.analysis import posteriors
 from bayeslin.bayesian.sampled import Sampled
 from bayeslin.errors import BayeslinError
+from bayeslin.io.files import find_files
+from bayeslin.io.options import File
+from bayeslin.render.files import check_suffix, require_not_read
 from bayeslin.results import summaries
 from bayeslin.results.base import Result
 from bayeslin.results.comparison import Comparison
@@ -19,18 +23,25 @@ from bayeslin.results.fit import Fit
 from bayeslin.results.posterior import Posterior
 
 
-def require_writable(source: str, report: str | None, other: str | None) -> None:
+def standard_output() -> TextIO:
+    if sys.stdout is None or sys.stdout.closed:
+        raise BayeslinError("Standard output is closed. Leave it open, or send it to a file.")
+    return sys.stdout
+
+
+def require_writable(data: File, report: str | None, other: str | None, model: str = "") -> None:
     """Fail before the work is done, and never write over what is being read."""
     if report:
-        from bayeslin.render.files import check_suffix
-
         check_suffix(report)
+    inputs: list[str | int] = [0 if path == "-" else path for path, _ in find_files(data)]
+    inputs.append(os.path.expanduser(model))
+    if os.path.isfile("/dev/stdout"):  # it has been sent to a file, perhaps with >>
+        require_not_read("/dev/stdout", inputs)
     targets = [os.path.realpath(os.path.expanduser(path)) for path in (report, other) if path]
     for path in targets:
-        if path == os.path.realpath(os.path.expanduser(source)) or targets.count(path) > 1:
-            raise BayeslinError(
-                f"Writing {path!r} would replace a file in use. Choose another name."
-            )
+        require_not_read(path, inputs)
+        if targets.count(path) > 1:
+            raise BayeslinError(f"The report and the model would both be {path!r}. Name two files.")
         if not os.path.isdir(os.path.dirname(path)):
             raise BayeslinError(
                 f"Cannot write {path!r}: its folder does not exist. Create it first."
@@ -46,9 +57,9 @@ def deliver(
         bl.report(model, report)
     if as_json:
         content = _content(result) | ({"checks": list(map(asdict, checks))} if checks else {})
-        click.echo(json.dumps(_strict(content), indent=2, allow_nan=False))
+        click.echo(json.dumps(_strict(content), indent=2, allow_nan=False), standard_output())
     else:
-        click.echo("\n\n".join(str(part) for part in (result, checks) if part))
+        click.echo("\n\n".join(str(part) for part in (result, checks) if part), standard_output())
 
 
 def _strict(value: Any) -> Any:

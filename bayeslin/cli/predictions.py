@@ -1,22 +1,22 @@
 """Predictions from file to file, a block at a time."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
 from bayeslin.analysis.predictions import predict_all, prediction_notes
-from bayeslin.design.binding import with_column, with_new_rows
-from bayeslin.design.rows import Block, Rows, no_rows
+from bayeslin.cli.output import standard_output
+from bayeslin.design.binding import bind_new
+from bayeslin.design.rows import Block, no_rows
 from bayeslin.errors import BayeslinError
-from bayeslin.io.columns import Column, Labels
+from bayeslin.io.source import AS_WRITTEN
 from bayeslin.moments.targets import Prediction
 from bayeslin.render.files import atomic_path
-from bayeslin.render.spreadsheet import spreadsheet_safe
+from bayeslin.render.spreadsheet import FORMULA_START, spreadsheet_safe
 from bayeslin.results.comparison import Comparison
 from bayeslin.results.labels import require_level
 
@@ -45,51 +45,38 @@ def write_predictions(
         keep
     ):
         raise BayeslinError(f"--keep {min(taken)} has the name of an output column. Rename it.")
+    roles, written = {"weights": weights}, list(dict.fromkeys(keep))
+    rows = bind_new(last.design, data, roles, also=last.scale_design, written=written)
+    inestimable = list[int]()
 
-    def write(rows: Rows) -> list[str]:
-        for name in keep:
-            rows = with_column(rows, name)
-        reader, kinds, inestimable = rows.reader, rows.source.kinds, list[int]()
+    def work(block: Block) -> pl.DataFrame:
+        columns: dict[str, Any] = {}
+        for name in written:
+            kept = pl.Series(cast(Any, block.rows.chunk.columns[AS_WRITTEN + name]))
+            columns[spreadsheet_safe(name) if as_text else name] = _safe(kept) if as_text else kept
+        for prefix, fitted in fits.items():
+            shares_shift = fitted.basis is last.basis
+            own = block if shares_shift else rows.reader.build(block.rows, fitted.basis.shift)
+            predicted = predict_all(fitted, own, level)
+            columns |= zip((prefix + n for n in Prediction._fields), predicted.values, strict=True)
+            if not prefix:
+                columns["extrapolated"] = predicted.extrapolated
+                inestimable.append(predicted.inestimable)
+        return pl.DataFrame(columns, nan_to_null=True)
 
-        def work(block: Block) -> pl.DataFrame:
-            chunk = block.rows.chunk
-            columns: dict[str, Any] = {
-                spreadsheet_safe(name) if as_text else name: _kept(
-                    chunk.columns[name], kinds[name], as_text
-                )
-                for name in keep
-            }
-            for prefix, fitted in fits.items():
-                own = (
-                    block
-                    if fitted.basis is last.basis
-                    else reader.build(block.rows, fitted.basis.shift)
-                )
-                predicted = predict_all(fitted, own, level)
-                columns |= zip(
-                    (prefix + name for name in Prediction._fields), predicted.values, strict=True
-                )
-                if not prefix:
-                    columns["extrapolated"] = predicted.extrapolated
-                    inestimable.append(predicted.inestimable)
-            return pl.DataFrame(columns, nan_to_null=True)
-
-        _write(rows.map(work, last.basis.shift, empty=True), output, as_text)
-        return prediction_notes(last, rows, sum(inestimable))
-
-    return with_new_rows(write, last.design, data, {"weights": weights}, also=last.scale_design)
+    _write(rows.map(work, last.basis.shift, empty=True), output, as_text)
+    return prediction_notes(last, rows, sum(inestimable))
 
 
-def _kept(column: Column, kind: str, as_text: bool) -> pl.Series:
-    if not isinstance(column, Labels):
-        values = pl.Series(column, nan_to_null=True)
-        return (values * 86_400_000).round().cast(pl.Datetime("ms")) if kind == "date" else values
-    texts = [
-        spreadsheet_safe(v) if as_text and isinstance(v, str) else str(v) for v in column.levels
-    ]
-    return pl.Series([*texts, None], dtype=pl.String).gather(
-        column.codes.astype(int) % (len(texts) + 1)
-    )
+def _safe(column: pl.Series) -> pl.Series:
+    """Text as it was written, but for an apostrophe before what a spreadsheet would run."""
+    if column.dtype.is_nested():
+        raise BayeslinError("A kept column holds lists, which CSV cannot. Write a .parquet file.")
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return column
+    text = column.cast(pl.String)
+    is_risky = text.str.contains(f"^(?:{FORMULA_START})") & text.cast(float, strict=False).is_null()
+    return ("'" + text).zip_with(is_risky, text).replace("", None)
 
 
 def _write(frames: Iterator[pl.DataFrame], output: str | None, as_text: bool) -> None:
@@ -97,7 +84,7 @@ def _write(frames: Iterator[pl.DataFrame], output: str | None, as_text: bool) ->
         raise no_rows({})
     with ExitStack() as stack:
         target = stack.enter_context(atomic_path(output)) if output else None
-        file = stack.enter_context(target.open("wb")) if target else sys.stdout.buffer
+        file = stack.enter_context(target.open("wb")) if target else standard_output().buffer
         if as_text:
             for frame in chain([first], frames):
                 file.write(frame.write_csv(include_header=frame is first).encode())

@@ -1,6 +1,6 @@
 """Bind what the user passed (a formula and data, or arrays) into Rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,17 +9,22 @@ import numpy as np
 from bayeslin.design import limits
 from bayeslin.design.formula.evaluation import State
 from bayeslin.design.formula.expressions import variables
-from bayeslin.design.formula.parser import Formula, parse_formula
+from bayeslin.design.formula.parser import Formula, column_uses, parse_formula
 from bayeslin.design.learning import learn_design
 from bayeslin.design.model_spec import Design, array_design
 from bayeslin.design.rows import Reader, Rows
 from bayeslin.design.screening import Screen
-from bayeslin.errors import BayeslinError, listed
-from bayeslin.io.base import Source, Table, TypesRevised
-from bayeslin.io.columns import Chunk, Column, Labels
-from bayeslin.io.opening import open_arrays, open_table
+from bayeslin.errors import BayeslinError, listed, require_choice
+from bayeslin.io.columns import Chunk, Column, Kind, Labels, Use, is_missing
+from bayeslin.io.opening import open_arrays, open_dataset
+from bayeslin.io.source import AS_WRITTEN, Dataset, Source, Uses
 
 NUMERIC_ROLES = ("weights", "counts", "order")
+_USE_OF_KIND: dict[Kind, Use] = {
+    **dict.fromkeys(("number", "boolean"), "number"),
+    **dict.fromkeys(("date", "duration"), "numeric"),
+    "label": "label",
+}
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,7 @@ class Selection:
     formula: Formula
     source: Source
     screen: Screen
-    table: Table | None
+    table: Dataset | None
 
     def rows(self, formula: Formula | None = None, known: State | None = None) -> Rows:
         """The rows under `formula`, which may be any formula in the chosen columns."""
@@ -41,8 +46,7 @@ class Selection:
         return Rows(self.source, Reader(design, self.screen), self.table)
 
 
-def with_selection[T](
-    use: Callable[[Selection], T],
+def bind(
     model: Any,
     data: Any,
     roles: Mapping[str, Any],
@@ -50,8 +54,9 @@ def with_selection[T](
     intercept: bool = True,
     missing: str = "drop",
     also: str | None = None,
-) -> T:
-    """Run `use` on the model's columns, and on those of the one-sided formula `also`."""
+) -> Selection:
+    """Choose the model's columns, and those of the one-sided formula `also`."""
+    require_choice("missing", missing, ("drop", "raise"))
     roles = {role: given for role, given in roles.items() if given is not None}
     if data is None:
         raise BayeslinError("Pass a formula and a table, or the arrays X and y.")
@@ -61,27 +66,27 @@ def with_selection[T](
         source, names = open_arrays(model, data)
         source, given = _attach(source, roles, None) if roles else (source, {})
         formula = array_design(names, bool(intercept)).formula
-        return use(Selection(formula, source, Screen(("y", "X"), given, missing, names), None))
+        return Selection(formula, source, Screen(("y", "X"), given, missing, names), None)
     if not intercept:
         raise BayeslinError("intercept=False is for arrays. In a formula, write y ~ 0 + x.")
     formula = parse_formula(model)
     if formula.response is None:
         raise BayeslinError(f"The formula {model!r} has no response. Write it as: y ~ terms.")
-    table = open_table(data)
+    table = open_dataset(data, formula.mentioned)
     formula = _resolve(formula, table, roles)
     formulas = [formula, parse_formula(also)] if also else [formula]
-    return _retrying(lambda: use(_select(formulas, table, roles, missing)))
+    uses = column_uses(formulas)
+    for name in (name for each in formulas for name in each.numbered_and_bare):
+        if table.select({name: "any"}).kinds[name] == "label":
+            raise BayeslinError(
+                f"{name} is numbers inside number() and labels outside it. Write number({name}) "
+                f"or C({name}) in each place."
+            )
+    source, given = _columns(table, uses, roles)
+    return Selection(formula, source, Screen(list(uses), given, missing), table)
 
 
-def _retrying[T](attempt: Callable[[], T]) -> T:
-    while True:
-        try:
-            return attempt()
-        except TypesRevised:  # each time, one more column has been surveyed to its end
-            continue
-
-
-def _resolve(formula: Formula, table: Table, roles: Mapping[str, Any]) -> Formula:
+def _resolve(formula: Formula, table: Dataset, roles: Mapping[str, Any]) -> Formula:
     """Check every name, and expand `.` to the columns that have no other job."""
     for name in formula.mentioned:
         table.resolve(name)
@@ -91,7 +96,7 @@ def _resolve(formula: Formula, table: Table, roles: Mapping[str, Any]) -> Formul
     named = [given for given in roles.values() if isinstance(given, str)]
     response = variables(*filter(None, [formula.response]))
     busy = {table.resolve(name) for name in (*response, *named)}
-    dot = tuple(spelling.get(name, name) for name in table.names if name not in busy)
+    dot = tuple(spelling.get(name, name) for name in table.variables if name not in busy)
     if len(dot) - len(formula.mentioned) > limits.WIDE_COLUMNS:
         raise BayeslinError(
             f"'.' stands for {len(dot):,} columns, and the limit is {limits.WIDE_COLUMNS:,}. "
@@ -100,27 +105,20 @@ def _resolve(formula: Formula, table: Table, roles: Mapping[str, Any]) -> Formul
     return parse_formula(formula.text, dot)
 
 
-def _select(
-    formulas: list[Formula], table: Table, roles: Mapping[str, Any], missing: str
-) -> Selection:
-    used = list(dict.fromkeys(name for formula in formulas for name in formula.columns))
-    computed = {name for formula in formulas for name in formula.computed_columns}
-    source, given = _columns(table, used, computed, roles)
-    return Selection(formulas[0], source, Screen(used, given, missing), table)
-
-
 def _columns(
-    table: Table, used: list[str], computed: set[str], roles: Mapping[str, Any]
+    table: Dataset, uses: Uses, roles: Mapping[str, Any]
 ) -> tuple[Source, dict[str, str | Column]]:
-    named = {role: given for role, given in roles.items() if isinstance(given, str)}
-    names = list(dict.fromkeys([*used, *named.values()]))
-    computed = computed | {name for role, name in named.items() if role in NUMERIC_ROLES}
-    source = table.select(names, {name for name in names if name not in computed})
-    return _attach(source, roles, table)
+    uses = dict(uses)
+    for role, name in roles.items():
+        if isinstance(name, str) and role in NUMERIC_ROLES and uses.get(name) != "number":
+            uses[name] = "numeric"
+        elif isinstance(name, str):
+            uses.setdefault(name, "label")
+    return _attach(table.select(uses), roles, table)
 
 
 def _attach(
-    source: Source, roles: Mapping[str, Any], table: Table | None
+    source: Source, roles: Mapping[str, Any], table: Dataset | None
 ) -> tuple[Source, dict[str, str | Column]]:
     attached: dict[str, str | Column] = {}
     for role, given in roles.items():
@@ -156,7 +154,9 @@ def _values(role: str, given: Any, source: Source) -> Column:
         size = source.reduce(lambda chunk: chunk.size, int.__add__) or 0
     if len(given) != size:
         raise BayeslinError(f"{role} has {len(given):,} values and the table has {size:,} rows.")
-    own = open_table({role: given}).select([role], () if role in NUMERIC_ROLES else (role,))
+    own = open_dataset({role: given}).select(
+        {role: "numeric" if role in NUMERIC_ROLES else "label"}
+    )
     return _whole(list(own.chunks()), role)
 
 
@@ -168,8 +168,7 @@ def _whole(chunks: list[Chunk], name: str) -> Column:
     return np.concatenate(parts, dtype=float)
 
 
-def with_new_rows[T](
-    use: Callable[[Rows], T],
+def bind_new(
     design: Design,
     data: Any,
     roles: Mapping[str, Any],
@@ -177,28 +176,28 @@ def with_new_rows[T](
     response: bool = False,
     missing: str = "drop",
     also: Design | None = None,
-) -> T:
-    """Run `use` on other rows under a frozen design. For arrays, a response comes as (X, y)."""
+    written: Sequence[str] = (),
+) -> Rows:
+    """Other rows under a frozen design. For arrays, a response comes as (X, y).
+
+    Chunks also hold each column named in `written`, unconverted, under the key AS_WRITTEN + name.
+    """
     roles = {role: given for role, given in roles.items() if given is not None}
     if design.array_names is not None:
         source = _new_arrays(design.array_names, data, response)
         source, given = _attach(source, roles, None)
         screen = Screen(("y", "X")[not response :], given, missing, design.array_names)
-        return use(Rows(source, Reader(design, screen, response)))
-    table = open_table(data)
+        return Rows(source, Reader(design, screen, response))
     kinds = {**design.kinds, **(also.kinds if also else {})}
     own = design.formula.columns if response else design.formula.predictors
     used = list(dict.fromkeys([*own, *(also.formula.columns if also else ())]))
-
-    def attempt() -> T:
-        # A model with no predictors still needs the rows counted, and any column will do.
-        names = used or list(table.names[:1])
-        source, given = _columns(table, names, {n for n in used if kinds[n] != "label"}, roles)
-        for name in used:
-            _require_kind(name, kinds[name], source)
-        return use(Rows(source, Reader(design, Screen(used, given, missing), response), table))
-
-    return _retrying(attempt)
+    table = open_dataset(data, [*used, *written])
+    uses = {name: _USE_OF_KIND[kinds[name]] for name in used}
+    uses |= {AS_WRITTEN + name: "written" for name in written}
+    source, given = _columns(table, uses, roles)
+    for name in used:
+        _require_kind(name, kinds[name], source)
+    return Rows(source, Reader(design, Screen(used, given, missing), response), table)
 
 
 def with_column(rows: Rows, name: str) -> Rows:
@@ -209,8 +208,8 @@ def with_column(rows: Rows, name: str) -> Rows:
     if table is None:
         raise BayeslinError(f"{name} is not a column of the model. Pass its table as data=.")
     source.reduce(lambda chunk: chunk.size, int.__add__)  # fails if the data have changed
-    labels = [column for column, kind in source.kinds.items() if kind == "label"]
-    wider = table.select([*source.kinds, name], {*labels, name})
+    uses = {column: _USE_OF_KIND[kind] for column, kind in source.kinds.items()}
+    wider = table.select(uses | {name: "label"})
     return Rows(wider.positioned(), rows.reader, table)
 
 
@@ -220,8 +219,7 @@ def _require_kind(name: str, fitted: str, source: Source) -> None:
         return
 
     def has_values(chunk: Chunk) -> bool:
-        column = chunk.columns[name]
-        return bool((column.codes >= 0 if isinstance(column, Labels) else column == column).any())
+        return not is_missing(chunk.columns[name]).all()
 
     if kind == "label" or any(source.map(has_values)):
         raise BayeslinError(

@@ -9,15 +9,22 @@ from typing import Any
 import numpy as np
 
 from bayeslin.design.formula.contrasts import Categorical
-from bayeslin.design.formula.evaluation import State, as_numbers, evaluate, kind_of, require_numbers
+from bayeslin.design.formula.evaluation import (
+    State,
+    as_numbers,
+    evaluate,
+    kind_of,
+    require_numbers,
+    zone_key,
+)
 from bayeslin.design.formula.expressions import Learned, walk
 from bayeslin.design.formula.parser import Formula
 from bayeslin.design.model_spec import Design
 from bayeslin.design.rows import no_rows
 from bayeslin.design.screening import Screen
 from bayeslin.errors import BayeslinError
-from bayeslin.io.base import Source
 from bayeslin.io.columns import Chunk, Kind
+from bayeslin.io.source import Source
 
 type _Summaries = tuple[dict[str, Any], Counter[str]]
 
@@ -26,8 +33,12 @@ def learn_design(formula: Formula, source: Source, screen: Screen, known: State 
     """One pass for each depth of nesting among the transforms, and none if there are none."""
     kinds = tuple([(name, source.kinds[name]) for name in formula.columns])
     design, waiting = _plan(formula, kinds)
-    if known:
-        design = Design(formula, design.kinds, {k: v for k, v in known.items() if k in waiting})
+    if known or source.zones:
+        state = {label: frozen for label, frozen in (known or {}).items() if label in waiting}
+        zones = {
+            zone_key(name): zone for name, zone in source.zones.items() if name in design.kinds
+        }
+        design = Design(formula, design.kinds, state | zones)
     while pending := {label: item for label, item in waiting.items() if label not in design.state}:
         ready = {
             label: item

@@ -14,13 +14,15 @@ class Matrix:
 
     A factor of many levels would fill many columns with zeros. It takes one *slot* instead: for
     data row i, `values[s, i]` belongs in column `slots[s, i]`. Slots come first in `values`, and
-    the other rows belong in columns `dense_at`.
+    the other rows belong in columns `dense_at`. Until a shift is taken off, `low` holds the
+    further digits of long integers and times, laid out as `values` is.
     """
 
     values: Array
     width: int
     slots: Array | None = None
     dense_at: Array | None = None
+    low: Array | None = None
 
     @classmethod
     def dense(cls, values: Array) -> "Matrix":
@@ -31,7 +33,13 @@ class Matrix:
 
     def __getitem__(self, rows: slice | Array) -> "Matrix":
         slots = None if self.slots is None else self.slots[:, rows]
-        return Matrix(self.values[:, rows], self.width, slots, self.dense_at)
+        low = None if self.low is None else self.low[:, rows]
+        return Matrix(self.values[:, rows], self.width, slots, self.dense_at, low)
+
+    def shifted(self, shift: Array) -> "Matrix":
+        """Z − shift, with a value of `shift` for each column."""
+        values = self.values - self.arrange(shift)[:, None]
+        return self.holding(values if self.low is None else values + self.low)
 
     def portions(self, width: int = 0, cells: int = 1 << 21) -> list[slice]:
         """Runs of rows short enough to hold in full, or at some other width."""

@@ -13,13 +13,12 @@ from bayeslin.design import limits
 from bayeslin.design.formula.contrasts import UNSEEN, Coding, as_labels
 from bayeslin.design.formula.evaluation import State, as_numbers, evaluate
 from bayeslin.design.formula.expressions import Expression, Variable, variables
+from bayeslin.design.formula.functions import FUNCTIONS
 from bayeslin.design.formula.parser import Formula, parse_formula
 from bayeslin.design.layout import Piece, Product, lay_out
 from bayeslin.design.matrix import Matrix
 from bayeslin.errors import BayeslinError, listed
-from bayeslin.io.columns import Column, Kind
-
-type Locate = Callable[[int], str]
+from bayeslin.io.columns import Column, Kind, Locate, low_digits, with_low
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,6 +152,9 @@ class Design:
                 values[rows] = block
             else:
                 np.subtract(block, shifts[rows], out=values[rows])
+            if (low := low_digits(block)) is not None:
+                matrix.low = np.zeros(values.shape) if matrix.low is None else matrix.low
+                matrix.low[rows] = low
             return rows.stop
 
         known: dict[str, Array] = {}
@@ -176,12 +178,22 @@ class Design:
         offset = reduce(np.add, offsets) if offsets else None
         if response and self.formula.response:
             y = evaluate(self.formula.response, columns, self.state)
-            store(row, (y if offset is None else y - offset)[None])
+            store(row, (y if offset is None else FUNCTIONS["-"][1](y, offset))[None])
         else:
             values[row] = 0
         if by_row and shift is not None:
             _subtract_from_rows(values.T, shift)
+        if shift is not None and matrix.low is not None:
+            values += matrix.low
+            matrix.low = None
         return matrix, offset
+
+    def columns_of(self, product: Product, columns: Mapping[str, Column], locate: Locate) -> Array:
+        """One product's part of the matrix, as columns × rows."""
+        factors = (
+            _columns(piece, self._factor(piece, columns, locate)) for piece in product.pieces
+        )
+        return reduce(_row_products, factors)
 
     @np.errstate(all="ignore")
     def response_rounding(self, columns: Mapping[str, Column]) -> Any:
@@ -209,7 +221,9 @@ class Design:
             numbers: Array = evaluate(factor, columns, self.state)
             if numbers.ndim == 1:
                 return numbers[None]
-            return numbers.T if isinstance(factor, Variable) else numbers
+            if not isinstance(factor, Variable):
+                return numbers
+            return numbers.T if (low := low_digits(numbers)) is None else with_low(numbers.T, low.T)
         labels = as_labels(self.category(factor, columns, locate))
         codes = piece.coding.codes(labels)
         if len(codes) and codes.min() == UNSEEN:

@@ -9,10 +9,10 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.design.matrix import Matrix
 from bayeslin.design.model_spec import Design
-from bayeslin.design.screening import Screen, Screened
+from bayeslin.design.screening import ANY_CAUSE, Screen, Screened
 from bayeslin.errors import BayeslinError
-from bayeslin.io.base import CHUNK_ROWS, Source, Table
 from bayeslin.io.columns import Chunk
+from bayeslin.io.source import CHUNK_ROWS, Dataset, Source
 from bayeslin.parallel import merge_in_tree
 
 BLOCK_CELLS = 1 << 20
@@ -130,7 +130,7 @@ class Rows:
 
     source: Source
     reader: Reader
-    table: Table | None = None  # for columns that the model does not use
+    table: Dataset | None = None  # for columns that the model does not use
 
     def __getstate__(self) -> dict[str, object]:
         return {"source": self.source, "reader": self.reader, "table": None}
@@ -179,7 +179,9 @@ class Rows:
 def no_rows(dropped: dict[str, int]) -> BayeslinError:
     if not dropped:
         return BayeslinError("The table has no rows.")
-    causes = ", ".join(f"{count:,} with {cause}" for cause, count in dropped.items())
+    causes = ", ".join(
+        f"{count:,} with {cause}" for cause, count in dropped.items() if cause != ANY_CAUSE
+    )
     return BayeslinError(
         f"No row is usable: {causes}. Fill in the values, or leave such columns out of the model."
     )

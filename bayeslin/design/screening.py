@@ -7,7 +7,9 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.errors import BayeslinError
-from bayeslin.io.columns import Chunk, Column, Labels
+from bayeslin.io.columns import Chunk, Column, Labels, is_missing
+
+ANY_CAUSE = ""  # among the counts of dropped rows by cause, the key of their total
 
 
 @dataclass(slots=True)
@@ -19,7 +21,7 @@ class Screened:
     extras: Mapping[str, Column]
     size: int
     kept: Array | None = None  # offsets within the chunk; None if all are kept
-    dropped: Mapping[str, int] = field(default_factory=dict)  # rows by cause
+    dropped: Mapping[str, int] = field(default_factory=dict)  # by cause; a row may have several
 
     @property
     def positions(self) -> Array:
@@ -73,8 +75,8 @@ class Screen:
         dropped: dict[str, int] = {}
 
         def drop(cause: str, rows: Array) -> None:
-            if count := np.count_nonzero(rows & keep):
-                dropped[cause] = dropped.get(cause, 0) + int(count)
+            if count := np.count_nonzero(rows):
+                dropped[cause] = int(count)
                 keep[rows] = False
 
         def forbid(rows: Array, name: str, fault: str, remedy: str) -> None:
@@ -84,7 +86,7 @@ class Screen:
 
         suspects = [pair for name, column in suspects for pair in self._split(name, column)]
         for name, column in suspects:
-            absent = column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
+            absent = is_missing(column)
             if self.missing == "raise":
                 forbid(absent, name, "missing", 'Fill it in, or pass missing="drop".')
             drop(f"{name} missing", absent)
@@ -100,7 +102,10 @@ class Screen:
             if not isinstance(column, Labels):
                 forbid(np.isinf(column), name, "infinite", "Correct it, or mark it as missing.")
         rows = Screened(chunk, columns, extras, chunk.size)
-        return rows.only(np.flatnonzero(keep), dropped) if dropped else rows
+        if not dropped:
+            return rows
+        kept = np.flatnonzero(keep)
+        return rows.only(kept, dropped | {ANY_CAUSE: chunk.size - len(kept)})
 
     def _title(self, role: str) -> str:
         given = self.roles[role]
@@ -120,4 +125,4 @@ def _is_complete(column: Column) -> bool:
 
 
 def _take(column: Column, rows: Array) -> Column:
-    return column[rows] if isinstance(column, Labels) else column.take(rows, axis=0)
+    return column.take(rows, axis=0) if type(column) is np.ndarray else column[rows]

@@ -1,1 +1,1 @@
-"""Frames, files and Dask collections as streams of typed chunks."""
+"""From frames, files and Dask to chunks of numbers and labels."""

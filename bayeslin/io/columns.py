@@ -1,15 +1,22 @@
 """The two forms that every column takes once it is read: numbers or labels."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from bayeslin.arrays import Array
 
 type Level = str | int | float | bool
+type Locate = Callable[[int], str]  # names a row for a message, given its position
 
 # Booleans are 0 and 1, dates are days since 1970-01-01, and durations are days.
 type Kind = Literal["number", "boolean", "date", "duration", "label"]
+
+# What a model wants of a column. "numeric" suits a response: it takes text that holds numbers,
+# and a labelled 0 and 1. "number" also takes any other codes. "written" is not converted at all.
+type Use = Literal["any", "label", "numeric", "number", "written"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +31,20 @@ class Labels:
     levels: tuple[Level, ...]
     declared: bool = False
 
+    @classmethod
+    def of(cls, values: Sequence[Any], declared: bool = False) -> "Labels":
+        """Equal values share a level, in order of appearance, and None is missing."""
+        levels = tuple(value for value in dict.fromkeys(values) if value is not None)
+        code_of = dict(zip(levels, range(len(levels)), strict=True)) | {None: -1}
+        codes = np.fromiter(map(code_of.__getitem__, values), np.int32, len(values))
+        return cls(codes, levels, declared)
+
+    def renamed(self, levels: Sequence[Level | None]) -> "Labels":
+        """The same rows with a new name for each level. Equal names merge, and None is missing."""
+        merged = Labels.of(levels)
+        codes = np.append(merged.codes, np.int32(-1))[self.codes]
+        return Labels(codes, merged.levels, self.declared)
+
     def __len__(self) -> int:
         return len(self.codes)
 
@@ -31,9 +52,51 @@ class Labels:
         return Labels(self.codes[rows], self.levels, self.declared)
 
 
+class LongNumbers(np.ndarray):
+    """Integers or times with more digits than a double holds. Each value is the double plus `low`.
+
+    Choosing rows keeps the low digits, and any other operation sees plain doubles.
+    """
+
+    low: Array | None = None
+
+    def __getitem__(self, rows: Any) -> Any:
+        part = np.asarray(self)[rows]
+        return part if self.low is None or not part.ndim else with_low(part, self.low[rows])
+
+    def __array_wrap__(self, array: Any, context: Any = None, scalar: bool = False, /) -> Any:
+        return array[()] if scalar else np.asarray(array)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return with_low, (np.asarray(self), self.low)
+
+
+def with_low(values: Array, low: Array | None) -> Array:
+    """Doubles together with their further digits, if there are any."""
+    if low is None or not low.any():
+        return values
+    long = values.view(LongNumbers)
+    long.low = low
+    return long
+
+
+def low_digits(values: Any) -> Array | None:
+    return values.low if isinstance(values, LongNumbers) else None
+
+
+def less(values: Any, origin: Any) -> Any:
+    """values − origin, which keeps the digits of long numbers."""
+    low = low_digits(values)
+    return values - origin if low is None else values - origin + low
+
+
 # Numbers keep any NumPy real dtype, so that reading copies nothing. NaN is missing.
-# The predictors of an (X, y) fit are one two-dimensional column.
+# The predictors of an (X, y) fit are one column of shape rows × predictors.
 type Column = Array | Labels
+
+
+def is_missing(column: Column) -> Array:
+    return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
 
 
 def name_row(position: int) -> str:
@@ -47,7 +110,7 @@ class Chunk:
     columns: Mapping[str, Column]
     start: int
     size: int
-    locate: Callable[[int], str] = name_row
+    locate: Locate = name_row
 
     def part(self, start: int, stop: int) -> "Chunk":
         columns = {name: column[start:stop] for name, column in self.columns.items()}

@@ -1,220 +1,260 @@
-"""Files that store typed values: Parquet, Arrow, Excel and Stata."""
+"""Files that store typed values: Parquet, Arrow, JSON lines, Excel, Stata, SPSS and SAS."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import io
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
 
 from bayeslin.errors import BayeslinError, listed, unknown
-from bayeslin.io.base import CHUNK_ROWS
-from bayeslin.io.layout import HEAD_ROWS, find_header, likely_decimal, tidy
+from bayeslin.io.columns import Labels, Use, name_row
+from bayeslin.io.delimited import Delimited
+from bayeslin.io.frames import frame_batch
+from bayeslin.io.header import tidy
 from bayeslin.io.options import File, option
-from bayeslin.io.reader import EAGER_BYTES, Loader, Origin, Reader
-from bayeslin.io.reading import Block, frame_block
-from bayeslin.io.series import Raw, read_column
-from bayeslin.io.text import Text
+from bayeslin.io.origin import FileReader, Origin
+from bayeslin.io.source import CHUNK_ROWS, Batch, Uses
+from bayeslin.io.stored import Typed
+from bayeslin.io.streaming import Loader
 
 BATCH_VALUES = 1 << 21
 
 
-class Parquet(Reader):
-    """Polars reads a small file whole. Arrow streams a large one, in less memory than Polars."""
+class Parquet(FileReader):
+    def __init__(self, origin: Origin, options: File, wanted: Collection[str]) -> None:
+        super().__init__(origin, options, wanted)
+        with origin.open_for_arrow() as stream:
+            self._schema, rows = self._describe(stream)
+        self.names = list(map(tidy, self._schema.names))
+        self.is_small = origin.is_small and rows <= 32 * CHUNK_ROWS
 
-    def __init__(self, origin: Origin, options: File) -> None:
-        super().__init__(origin, options)
-        scan = self._scan()
-        self._schema = scan.collect_schema()
-        self.names = list(map(tidy, self._schema))
-        self.small = origin.size <= EAGER_BYTES and (
-            scan.select(pl.len()).collect().item() <= 32 * CHUNK_ROWS
-        )
-
-    def _scan(self) -> pl.LazyFrame:
-        return pl.scan_parquet(self.origin.source, glob=False, hive_partitioning=False)
-
-    def _batches(self, keys: list[str]) -> Iterator[Any]:
+    def _describe(self, stream: Any) -> tuple[Any, int]:
         import pyarrow.parquet as pq
 
+        file = pq.ParquetFile(stream)
+        return file.schema_arrow, file.metadata.num_rows
+
+    def _batches(self, stream: Any, keys: list[str], whole: bool) -> Iterator[Any]:
+        import pyarrow.parquet as pq
+
+        file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 20)
+        rows = max(2048, min(2 * CHUNK_ROWS, BATCH_VALUES // len(keys)))
+        return iter([file.read(keys)] if whole else file.iter_batches(rows, columns=keys))
+
+    def _keys(self, positions: Mapping[str, int]) -> dict[str, str]:
+        return {name: self._schema.field(at).name for name, at in positions.items()}
+
+    def schema(self, positions: Mapping[str, int], uses: Uses) -> Batch:
+        empty = pa.Table.from_batches([], self._schema)
+        return frame_batch(empty, self._keys(positions), uses, name_row)
+
+    def loaders(self, positions: Mapping[str, int], uses: Uses, whole: bool) -> Iterator[Loader]:
+        keys, start = self._keys(positions), 1
         with self.origin.open_for_arrow() as stream:
-            file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 20)
-            rows = max(2048, min(2 * CHUNK_ROWS, BATCH_VALUES // len(keys)))
-            yield from file.iter_batches(rows, columns=keys)
-
-    def _declared_order(self, key: str) -> list[str]:
-        """The order of a pandas Categorical or an ordered dictionary, which Polars drops."""
-        order: dict[str, None] = {}
-        for batch in self._batches([key]):
-            kind, written_by = batch[key].type, batch.schema.metadata or {}
-            if not hasattr(kind, "ordered") or not (kind.ordered or b"pandas" in written_by):
-                break
-            order |= dict.fromkeys(batch[key].dictionary.to_pylist())
-        return list(order)
-
-    def loaders(
-        self, positions: Mapping[str, int], labels: Collection[str], whole: bool
-    ) -> Iterator[Loader]:
-        stored = self._schema.names()
-        keys = {name: stored[i] for name, i in positions.items()}
-        types = {key: self._schema[key] for key in keys.values() or stored[:1]}
-        for key, dtype in types.items():
-            if dtype == pl.Categorical:
-                order = self._declared_order(key)
-                types[key] = pl.Enum(order) if order else pl.String()
-        frames: Iterable[pl.DataFrame]
-        if whole:
-            frames = [self._scan().select(pl.selectors.by_name(*types)).collect()]
-        else:
-            frames = (
-                pl.DataFrame(batch.select(list(types))) for batch in self._batches(list(types))
-            )
-        start = 1
-        for frame in frames:
-            columns = [c if c.dtype == types[c.name] else c.cast(types[c.name]) for c in frame]
-            place = self.origin.place("row", range(start, start := start + len(frame)))
-            yield partial(frame_block, pl.DataFrame(columns), keys, labels, place)
+            read = list(dict.fromkeys(keys.values())) or self._schema.names[:1]
+            for batch in self._batches(stream, read, whole):
+                place = self.origin.place("row", range(start, start := start + len(batch)))
+                yield partial(frame_batch, batch, keys, uses, place)
 
 
 class Arrow(Parquet):
-    def _scan(self) -> pl.LazyFrame:
-        return pl.scan_ipc(self.origin.source, glob=False, hive_partitioning=False)
+    """An Arrow file, or a stream, which is the same without an index of its batches."""
 
-    def _batches(self, keys: list[str]) -> Iterator[Any]:
-        import pyarrow as pa
+    def _open(self, stream: Any, keys: list[str] | None = None) -> Any:
+        fields = sorted(map(self._schema.names.index, keys)) if keys else None
+        is_file = self.origin.start().startswith(b"ARROW1")
+        opener = pa.ipc.open_file if is_file else pa.ipc.open_stream
+        return opener(stream, options=pa.ipc.IpcReadOptions(included_fields=fields))
 
-        with self.origin.open_for_arrow() as stream:
-            names = pa.ipc.open_file(stream).schema.names
-            only = pa.ipc.IpcReadOptions(included_fields=sorted(map(names.index, keys)))
-            file = pa.ipc.open_file(stream, options=only)
-            yield from map(file.get_batch, range(file.num_record_batches))
+    def _describe(self, stream: Any) -> tuple[Any, int]:
+        return self._open(stream).schema, 0
 
-
-class ArrowStream(Parquet):
-    def _scan(self) -> pl.LazyFrame:
-        with self.origin.open() as stream:
-            return pl.read_ipc_stream(stream).lazy()
-
-    def _batches(self, keys: list[str]) -> Iterator[Any]:
-        import pyarrow as pa
-
-        with self.origin.open_for_arrow() as stream:
-            yield from pa.ipc.open_stream(stream)
+    def _batches(self, stream: Any, keys: list[str], whole: bool) -> Iterator[Any]:
+        file = self._open(stream, keys)
+        if whole or not hasattr(file, "get_batch"):
+            return iter([file.read_all()] if whole else file)
+        return map(file.get_batch, range(file.num_record_batches))
 
 
-class Stata(Reader):
-    def __init__(self, origin: Origin, options: File) -> None:
+class JsonLines(FileReader):
+    """One object a line, or one array of them. pandas lets a field hold a mixture of types."""
+
+    def __init__(self, origin: Origin, options: File, wanted: Collection[str]) -> None:
         import pandas as pd
 
-        super().__init__(origin, options)
-        with origin.open() as stream, pd.read_stata(stream, iterator=True) as reader:
-            self.names = list(reader.variable_labels())
+        super().__init__(origin, options, wanted)
+        with io.TextIOWrapper(origin.open(), options.encoding or "utf-8-sig") as text:
+            as_typed = {"dtype": False, "convert_dates": False, "precise_float": True}
+            self._frame = pd.read_json(
+                text, lines=b"[" not in origin.start().split(b"{")[0], **as_typed
+            )
+        self.names = [tidy(str(name)) for name in self._frame.columns]
 
-    def loaders(
-        self, positions: Mapping[str, int], labels: Collection[str], whole: bool
-    ) -> Iterator[Loader]:
-        import pandas as pd
+    def loaders(self, positions: Mapping[str, int], uses: Uses, whole: bool) -> Iterator[Loader]:
+        keys = {name: self._frame.columns[at] for name, at in positions.items()}
+        place = self.origin.place("record", range(1, len(self._frame) + 1))
+        yield partial(frame_batch, self._frame, keys, uses, place)
 
-        keys = {name: self.names[i] for name, i in positions.items()}
+
+class Stata(FileReader):
+    """Stata, SPSS and SAS files, whose numbers may have labels."""
+
+    function = "read_dta"
+
+    def __init__(self, origin: Origin, options: File, wanted: Collection[str]) -> None:
+        super().__init__(origin, options, wanted)
+        self.names = self._read(metadataonly=True)[1].column_names
+
+    def _read(self, **options: Any) -> Any:
+        import pyreadstat
+
+        if self.function == "read_dta":  # pyreadstat knows only some of Stata's date formats
+            options["disable_datetime_conversion"] = True
+        if self.options.encoding:
+            options["encoding"] = self.options.encoding
         with self.origin.open() as stream:
-            frame = pd.read_stata(stream, columns=list(set(keys.values())) or self.names[:1])
-        place = self.origin.place("row", range(1, len(frame) + 1))
-        yield partial(frame_block, frame, keys, labels, place)
+            return getattr(pyreadstat, self.function)(stream, **options)
+
+    def loaders(self, positions: Mapping[str, int], uses: Uses, whole: bool) -> Iterator[Loader]:
+        keys = {name: self.names[at] for name, at in positions.items()}
+        frame, about = self._read(usecols=list(set(keys.values())) or self.names[:1])
+        for key in frame:
+            if about.readstat_variable_types[key] == "float" and frame[key].dtype.kind in "fO":
+                frame[key] = frame[key].astype(np.float32)
+            if dated := re.match(r"%-?t?([cCdwmqhy])", about.original_variable_types[key] or ""):
+                frame[key] = _stata_dates(frame[key].to_numpy(float), dated[1].lower())
+        batch = frame_batch(frame, keys, uses, self.origin.place("row", range(1, len(frame) + 1)))
+        for name, key in keys.items():
+            labels = about.variable_value_labels.get(key)
+            if labels and uses[name] not in ("number", "written"):
+                labelled = self._labelled(frame[key], labels, name, uses[name])
+                batch = batch._replace(columns={**batch.columns, **labelled})
+        yield lambda: batch
+
+    def _labelled(
+        self, codes: Any, labels: Mapping[Any, str], name: str, use: Use
+    ) -> dict[str, Typed]:
+        """A column is labels only if every value that occurs has one."""
+        present = sorted(codes.dropna().unique().tolist())
+        if use == "numeric" and set(present) <= {0, 1}:
+            meanings = listed(
+                f"{code:g} for {labels[code]!r}" for code in present if code in labels
+            )
+            self.notes[f"Column {name!r} is taken as its codes: {meanings}."] = None
+        elif use == "label" or set(present) <= labels.keys():
+            held = Labels(codes.astype("category").cat.codes.to_numpy(), (), declared=True)
+            return {
+                name: Typed("label", held.renamed([labels.get(code, code) for code in present]))
+            }
+        elif some := [
+            f"{code:g} ({labels[code]!r})"
+            for code in present
+            if code in labels and not isinstance(code, str)
+        ]:
+            self.notes[
+                f"Column {name!r} is taken as numbers, since only {listed(some)} has a label."
+            ] = None
+        return {}
 
 
-class Workbook(Reader):
-    """One sheet. Its cells as text show the layout, and typed reads give the exact values."""
+class Spss(Stata):
+    function = "read_sav"
 
-    def __init__(self, origin: Origin, options: File) -> None:
-        super().__init__(origin, options)
-        book = self._book()
-        self._sheets = book.sheet_names
-        for sheet in self._candidates():
-            self._sheet = sheet
-            cells = pl.DataFrame(self._load(book, 0, dtypes="string"))
-            if len(cells):
-                break
-        filled = np.zeros(len(cells), bool)
-        for column in cells:
-            filled |= (column.str.strip_chars() != "").fill_null(False).to_numpy()
-        rows = np.setdiff1d(np.flatnonzero(filled) + 1, np.array(options.skip, int))
-        if not len(rows):
-            raise BayeslinError(f"Sheet {self._sheet!r} of {origin.name} is empty.")
-        head = {
-            row: [(cell or "").strip() for cell in cells.row(row - 1)]
-            for row in rows[:HEAD_ROWS].tolist()
-        }
-        self._header_row = find_header(head)
-        self.names = list(map(tidy, head[self._header_row]))
-        self.likely_decimal = likely_decimal(head, None)
-        self._rows = rows[rows > self._header_row]
-        self._cells = cells[self._rows - 1]
 
-    def _book(self) -> Any:
-        import fastexcel
+class Sas(Stata):
+    function = "read_sas7bdat"
 
-        with self.origin.open() as stream:  # as bytes, so that the suffix does not pick the format
-            return fastexcel.read_excel(stream.read())
 
-    def _candidates(self) -> list[str]:
-        sheet = self.options.sheet
-        if sheet is None or sheet in self._sheets:
-            return list(self._sheets) if sheet is None else [str(sheet)]
-        if str(sheet).isdecimal() and 1 <= int(sheet) <= len(self._sheets):
-            return [self._sheets[int(sheet) - 1]]
-        raise unknown(f"sheet in {self.origin.name} called", str(sheet), self._sheets)
+class SasTransport(Stata):
+    function = "read_xport"
 
-    def _load(self, book: Any, skip: int, **options: Any) -> Any:
-        return book.load_sheet(
-            self._sheet, header_row=None, skip_rows=skip, schema_sample_rows=None, **options
+
+def _stata_dates(counts: Any, unit: str) -> Any:
+    """Stata counts milliseconds, days, weeks, months, quarters or half years from 1960."""
+    if unit in "cd":
+        return np.datetime64("1960", "ms") + (counts * (1 if unit == "c" else 86_400_000)).astype(
+            "m8[ms]"
         )
+    a_year = {"y": 1, "h": 2, "q": 4, "m": 12, "w": 52}[unit]
+    years, steps = np.divmod(counts - 1960 * (unit == "y"), a_year)
+    within = (
+        (7 * steps).astype("m8[D]") if unit == "w" else (steps * (12 // a_year)).astype("m8[M]")
+    )
+    return (np.datetime64("1960") + years.astype("m8[Y]") + within).astype("M8[s]")
 
-    def _typed(self, wanted: list[int], dtype: str | None) -> dict[int, pl.Series]:
-        if not wanted or not len(self._rows):
-            return {i: self._cells.to_series(i) for i in wanted}
-        first, chosen = int(self._rows[0]), set(wanted)
-        sheet = self._load(
-            self._book(), first - 1, dtypes=dtype, use_columns=lambda held: held.index in chosen
-        )
-        return dict(zip(wanted, pl.DataFrame(sheet)[self._rows - first], strict=True))
 
-    def loaders(
-        self, positions: Mapping[str, int], labels: Collection[str], whole: bool
-    ) -> Iterator[Loader]:
-        typed = self._typed(sorted(set(positions.values())), None)
-        texts = {i: self._cells.to_series(i) for i in typed}
-        mixed = [
-            i
-            for i, held in typed.items()
-            if held.dtype == pl.String or held.null_count() > texts[i].null_count()
-        ]
-        numbers = self._typed(mixed, "float")
-        columns: dict[str, Raw] = {}
-        for name, i in positions.items():
-            if i in numbers:
-                columns[name] = Text(_exact(texts[i], numbers[i]), untyped=True)
-            else:
-                columns[name] = read_column(_whole_if_so(typed[i]), name, name in labels)
-        place = self.origin.place(f"sheet {self._sheet!r}, row", self._rows.tolist())
-        yield partial(Block, columns, len(self._rows), place)
+class Sheet(Delimited):
+    """A sheet is written out as text, so that it is read by the same rules as a text file."""
+
+    def __init__(
+        self, origin: Origin, options: File, wanted: Collection[str], book: Any, name: str
+    ) -> None:
+        import pyarrow.compute as pc
+        from pyarrow import csv
+
+        def load(dtype: str) -> Any:
+            sheet = book.load_sheet(name, dtypes=dtype, header_row=None, skip_rows=0)
+            self.is_visible = sheet.visible == "visible"
+            return pa.record_batch(sheet).columns
+
+        columns = []
+        for text, numbers in zip(load("string"), load("float"), strict=True):
+            # A number loses digits in becoming text, which shows where it has a decimal point.
+            rounded = pc.and_(
+                pc.match_substring_regex(text, r"^-?(\d+\.\d+|0)$"), numbers.is_valid()
+            )
+            exact = pc.if_else(rounded, numbers.cast(pa.string()), text)
+            columns.append(pc.replace_substring_regex(exact, r"[\r\n]+", " "))
+        content = io.BytesIO()
+        table = pa.Table.from_arrays(columns, list(map(str, range(len(columns)))))
+        csv.write_csv(table, content, csv.WriteOptions(include_header=False, delimiter="\t"))
+        self._text, self.unit = content.getvalue().decode(), f"sheet {name!r}, row"
+        self.name, self.others = name, [other for other in book.sheet_names if other != name]
+        super().__init__(origin, replace(options, sep="\t"), wanted)
+        self.is_small = True
+
+    @contextmanager
+    def _open(self) -> Iterator[TextIO]:
+        yield io.StringIO(self._text)
 
     def advice(self) -> str:
-        others = [repr(sheet) for sheet in self._sheets if sheet != self._sheet]
-        choose = f" For {listed(others)}, use {option('sheet')}." if others else ""
-        return (
-            f"The names were read from row {self._header_row} of sheet {self._sheet!r}."
-            f"{choose} To leave out rows above the names, use {option('skip')}."
+        others = listed(map(repr, self.others))
+        return super().advice() + (f" For {others}, use {option('sheet')}." if others else "")
+
+
+def open_workbook(origin: Origin, options: File, wanted: Collection[str]) -> Sheet:
+    """The first visible sheet that is not empty, unless just one other has the wanted columns."""
+    import fastexcel
+
+    with origin.open() as stream:  # as bytes, so that the suffix does not pick the format
+        book = fastexcel.read_excel(stream.read())
+    names, given = book.sheet_names, options.sheet
+    if given is not None:
+        if given not in names and not (str(given).isdecimal() and 1 <= int(given) <= len(names)):
+            raise unknown(f"sheet in {origin.name} called", str(given), names)
+        return Sheet(
+            origin, options, wanted, book, given if given in names else names[int(given) - 1]
         )
-
-
-def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:
-    """The text of a mixed column, with the digits that its numbers lost in becoming text."""
-    rounded = text.cast(pl.Float64, strict=False) != numbers.cast(pl.Float64)
-    return numbers.cast(pl.String).zip_with(rounded.fill_null(False), text)
-
-
-def _whole_if_so(column: pl.Series) -> pl.Series:
-    """Excel stores every number as a float."""
-    if column.dtype.is_float() and ((column == column.floor()) & (column.abs() < 2**63)).all():
-        return column.cast(pl.Int64)
-    return column
+    sheets: list[Sheet] = []
+    for name in names:
+        with suppress(BayeslinError):  # it is empty
+            sheet = Sheet(origin, options, wanted, book, name)
+            sheets += [sheet] * sheet.is_visible
+        if len(sheets) == 1 and sheets[0].header.score[0] == len(wanted):
+            return sheets[0]
+    if not sheets:
+        raise BayeslinError(f"{origin.name} has no visible sheet that holds anything.")
+    most = max(sheet.header.score[0] for sheet in sheets)
+    best, *rivals = (sheet for sheet in sheets if sheet.header.score[0] == most)
+    if rivals and most == len(wanted):
+        which = listed(repr(sheet.name) for sheet in (best, *rivals))
+        raise BayeslinError(
+            f"In {origin.name}, {which} each have these columns. Choose with {option('sheet')}."
+        )
+    best.notes[f"The rows are from sheet {best.name!r}, which alone has the columns used."] = None
+    return best

@@ -21,6 +21,7 @@ class File:
     sheet: a workbook's sheet, by name or by number from 1.
     date_format: how dates are written, such as "%d/%m/%Y".
     skip: lines (in a workbook, rows) to leave out, by number from 1, such as a row of units.
+    header: False if no line names the columns, which are then called V1, V2 and so on.
     """
 
     path: Location | Sequence[Location]
@@ -32,11 +33,13 @@ class File:
     sheet: str | int | None = None
     date_format: str | None = None
     skip: Collection[int] = ()
+    header: bool = True
 
     def __post_init__(self) -> None:
         sep = "\t" if self.sep in ("tab", r"\t") else self.sep
         if sep is not None and (len(str(sep).encode()) != 1 or sep in ('"', "\n", "\r")):
             raise BayeslinError(f"{option('sep')} takes one character or 'tab', not {sep!r}.")
+        require_choice("header", self.header, (True, False))
         if self.decimal is not None:
             require_choice("decimal", self.decimal, (".", ","))
         if self.date_format is not None and "%" not in self.date_format:
@@ -47,7 +50,7 @@ class File:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:
             raise BayeslinError(
-                f"The encoding {self.encoding!r} is not known. Try {option('encoding', 'cp1252')}."
+                f"The encoding {self.encoding!r} is not known. Use a name from Python's codecs."
             ) from None
         lines = tuple(require_whole("skip", line, 1) for line in _several(self.skip))
         object.__setattr__(self, "sep", sep)
@@ -64,6 +67,8 @@ def _several(given: object) -> Collection[object]:
 def option(name: str, value: object = None) -> str:
     """An option as it is written on the command line and in Python, for messages."""
     flag = f"--{name.replace('_', '-')}"
+    if value is False:
+        return f"--no-{name} (in Python, bl.File(path, {name}=False))"
     if value is None:
         return f"{flag} (in Python, bl.File(path, {name}=...))"
     return f"{flag} {value!r} (in Python, bl.File(path, {name}={value!r}))"

@@ -1,5 +1,6 @@
 """Dask frames and arrays. The work goes to the partitions, and only its results come back."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from copy import copy
@@ -12,20 +13,18 @@ import numpy as np
 from dask.callbacks import Callback
 
 from bayeslin.errors import BayeslinError
-from bayeslin.io.base import CHUNK_ROWS, Source
-from bayeslin.io.columns import Chunk, Kind, Labels, name_row
-from bayeslin.io.reading import Reading, decide, frame_block
-from bayeslin.io.series import Raw, read_column
-from bayeslin.io.streaming import Progress
-from bayeslin.io.survey import Dialect, Evidence, merge_evidence, survey
-from bayeslin.io.tables import NamedTable
-from bayeslin.io.values import Typed
-from bayeslin.parallel import CORES, merge_in_tree, single_threaded_blas
+from bayeslin.io.column_types import ColumnType
+from bayeslin.io.columns import Chunk, Labels, Locate, name_row
+from bayeslin.io.frames import frame_batch
+from bayeslin.io.profiles import Conventions, Profile, profile
+from bayeslin.io.source import CHUNK_ROWS, Dataset, Source, Uses, digest, require_same, type_stored
+from bayeslin.io.stored import Typed, exact_numbers, read_column
+from bayeslin.parallel import Progress, add_by_key, cores, merge_in_tree, single_threaded_blas
 
 FAN_IN = 8
 
-type Place = Callable[[int], str]
-type Convert = Callable[[Any, Place], tuple[Mapping[str, Any], int]]
+type Convert = Callable[[Any, Locate], tuple[Mapping[str, Any], int]]
+type Digested[T] = tuple[T, dict[int, int]]  # a result, and the hash of each partition behind it
 
 
 class DaskSource(Source):
@@ -35,44 +34,76 @@ class DaskSource(Source):
         self,
         parts: Sequence[Any],
         convert: Convert,
-        kinds: Mapping[str, Kind],
-        notes: tuple[str, ...] = (),
+        types: Mapping[str, ColumnType],
         lengths: Iterable[int] | None = None,
     ) -> None:
-        self._parts, self._convert, self.kinds, self.notes = parts, convert, kinds, notes
+        super().__init__(types)
+        self._parts, self._convert = parts, convert
         self._starts = None if lengths is None else [0, *accumulate(lengths)]
+        self._digests: dict[int, int] = {}
 
     def _tasks(self, work: Callable[[Chunk], Any], finish: Callable[[Any], Any]) -> list[Any]:
         run = partial(_run, self._convert, work, finish)
         starts: Sequence[int | None] = self._starts or [None] * len(self._parts)
         return [_task(partial(run, i, starts[i]), part) for i, part in enumerate(self._parts)]
 
-    def chunks(self) -> Iterator[Chunk]:
-        return self.map(lambda chunk: chunk)
+    def _compute(self, *tasks: Any) -> tuple[Any, ...]:
+        try:
+            with single_threaded_blas():
+                return tuple(dask.compute(*tasks))
+        except (OSError, ValueError) as error:
+            if isinstance(error, BayeslinError) or not self._digests:
+                raise
+            raise BayeslinError(
+                f"Dask can no longer read the rows that this result needs: {error}. Fit again."
+            ) from error
+
+    def _verified[T](self, found: Digested[T]) -> T:
+        for number, hashed in found[1].items():
+            require_same(
+                self._digests, number, hashed, "data that stay as they are, such as .persist()"
+            )
+        return found[0]
 
     def map[T](self, work: Callable[[Chunk], T]) -> Iterator[T]:
         tasks, done = self._tasks(work, list), 0
         with closing(Progress(len(tasks), " partitions")) as progress:
             while done < len(tasks):  # one partition first, since a caller may want only a glance
-                batch = tasks[done : done + min(max(done, 1), 4 * CORES)]
-                for results in dask.compute(*batch):
-                    yield from results
-                done += len(batch)
-                progress.show(done)
+                batch = tasks[done : done + min(max(done, 1), 4 * cores())]
+                for results in self._compute(*batch):
+                    yield from self._verified(results)
+                progress.show(done := done + len(batch))
 
     def reduce[T](self, work: Callable[[Chunk], T | None], merge: Callable[[T, T], T]) -> T | None:
-        return _merged(self._tasks(work, partial(merge_in_tree, merge)), merge)
+        def merge_all(*items: Digested[T | None]) -> Digested[T | None]:
+            digests = {number: hashed for item in items for number, hashed in item[1].items()}
+            return merge_in_tree(merge, (item[0] for item in items)), digests
+
+        task = _tree(self._tasks(work, partial(merge_in_tree, merge)), merge_all)
+        # Local schedulers call back after each task. A cluster shows progress on its dashboard.
+        with (
+            closing(Progress(None, " tasks")) as progress,
+            Callback(posttask=lambda *event: progress.show(len(event[3]["finished"]))),
+        ):
+            total: T | None = self._verified(self._compute(task)[0])
+        return total
 
     def positioned(self) -> Source:
         if self._starts is not None:
             return self
         counted = copy(self)
-        counted._starts = [0, *accumulate(dask.compute(*map(dask.delayed(len), self._parts)))]
+        counted._starts = [0, *accumulate(self._compute(*map(dask.delayed(len), self._parts)))]
         return counted
 
 
 def _task(function: Callable[..., Any], *inputs: Any) -> Any:
     return dask.delayed(function, name="bayeslin", pure=False)(*inputs)
+
+
+def _tree(tasks: list[Any], merge_all: Callable[..., Any]) -> Any:
+    while len(tasks) != 1:
+        tasks = [_task(merge_all, *group) for group in list(batched(tasks, FAN_IN)) or [()]]
+    return tasks[0]
 
 
 def _run(
@@ -82,112 +113,85 @@ def _run(
     number: int,
     start: int | None,
     part: Any,
-) -> Any:
+) -> Digested[Any]:
     place = partial(_name_row, number)
     columns, size = convert(part, place)
     whole = Chunk(columns, start or 0, size, place if start is None else name_row)
     with single_threaded_blas():
-        return finish(map(work, whole.split(2 * CHUNK_ROWS)))
+        return finish(map(work, whole.split(2 * CHUNK_ROWS))), {number: digest(whole, columns)}
 
 
 def _name_row(partition: int, row: int) -> str:
     return f"row {row} of partition {partition} (counting from 0)"
 
 
-def _merged[T](tasks: list[Any], merge: Callable[[T, T], T]) -> T | None:
-    def merge_all(*items: T | None) -> T | None:
-        return merge_in_tree(merge, items)
+class DaskDataset(Dataset):
+    """A shuffle puts a partition's rows in another order each time, so its result is persisted."""
 
-    while len(tasks) != 1:
-        tasks = [_task(merge_all, *group) for group in list(batched(tasks, FAN_IN)) or [()]]
-    # Local schedulers call back after each task. A cluster shows progress on its dashboard.
-    with (
-        closing(Progress(None, " tasks")) as progress,
-        Callback(posttask=lambda *event: progress.show(len(event[3]["finished"]))),
-    ):
-        total: T | None = tasks[0].compute()
-    return total
-
-
-class DaskTable(NamedTable):
     def __init__(self, frame: Any) -> None:
-        self._frame, self._keys = frame.copy(), list(frame.columns)
-        self._settled: dict[tuple[str, bool], Reading] = {}
+        steps = set(map(dask.utils.key_split, frame.optimize().__dask_graph__()))
+        shuffled = re.search("shuffle|p2p|hash.join", " ".join(steps))
+        self._frame, self._keys = frame.persist() if shuffled else frame.copy(), list(frame.columns)
         super().__init__(self._keys)
 
-    def select(self, names: Sequence[str], labels: Collection[str] = ()) -> Source:
-        keys, labels = {name: self._keys[self.position(name)] for name in names}, frozenset(labels)
-        self._settle(
-            {n: k for n, k in keys.items() if (n, n in labels) not in self._settled}, labels
-        )
-        readings = {name: self._settled[name, name in labels] for name in keys}
-        categorical = [name for name, key in keys.items() if self._frame.dtypes[key] == "category"]
-        unordered = {name for name in categorical if not self._frame[keys[name]].cat.known}
-        return DaskSource(
-            self._parts(keys),
-            partial(_frame_columns, keys, labels, readings, unordered),
-            {name: reading.kind for name, reading in readings.items()},
-            tuple(note for reading in readings.values() for note in reading.notes),
-        )
+    def select(self, uses: Uses) -> Source:
+        """A dtype settles a type, except for text and objects, which take a pass of their own."""
+        keys = {name: self._keys[self.position(name)] for name in uses}
+        types, doubtful, unordered = {}, {}, set()
+        for name, key in keys.items():
+            dtype = self._frame.dtypes[key]
+            if dtype == "category" and not self._frame[key].cat.known:
+                unordered.add(name)
+            stored = read_column(dask.dataframe.utils.make_meta(self._frame)[key], name, uses[name])
+            if (
+                isinstance(stored, Typed)
+                and dtype != "object"
+                and (dtype != "category" or stored.kind == "label")
+            ):
+                types[name] = type_stored(stored)
+            else:
+                doubtful[name] = uses[name]
+        if doubtful:
+            parts = enumerate(self._parts({name: keys[name] for name in doubtful}))
+            tasks = [_task(partial(_profiles, keys, doubtful, i), part) for i, part in parts]
+            found = _tree(tasks, lambda *each: merge_in_tree(add_by_key, each)).compute()
+            types |= self.decide(found, doubtful)
+        types = {name: types[name] for name in uses}
+        convert = partial(_frame_columns, keys, uses, types, unordered)
+        return DaskSource(self._parts(keys), convert, types)
 
     def _parts(self, keys: Mapping[str, Any]) -> list[Any]:
-        return list(self._frame[list(keys.values())].to_delayed())
-
-    def _settle(self, keys: Mapping[str, Any], labels: Collection[str]) -> None:
-        """A dtype settles a kind, except for text and objects, which take a pass of their own."""
-        doubtful = {}
-        for name, key in keys.items():
-            empty = self._frame._meta[key]
-            raw = read_column(empty, name, name in labels)
-            if isinstance(raw, Typed) and empty.dtype != object:
-                self._settled[name, name in labels] = Reading(raw.kind)
-            else:
-                doubtful[name] = key
-        if doubtful:
-            parts = enumerate(self._parts(doubtful))
-            tasks = [_task(partial(_survey, doubtful, labels, i), part) for i, part in parts]
-            found = _merged(tasks, merge_evidence) or {}
-            for name in doubtful:
-                evidence, as_labels = found.get(name, Evidence()), name in labels
-                self._settled[name, as_labels] = decide(name, evidence, self.dialect, as_labels)
+        return list(self._frame[list(dict.fromkeys(keys.values()))].to_delayed())
 
 
-def _survey(
-    keys: Mapping[str, Any], labels: Collection[str], number: int, frame: Any
-) -> dict[str, Evidence]:
-    return frame_block(frame, keys, labels, partial(_name_row, number)).survey(Dialect())
+def _profiles(keys: Mapping[str, Any], uses: Uses, number: int, frame: Any) -> dict[str, Profile]:
+    batch = frame_batch(frame, keys, uses, partial(_name_row, number))
+    return {name: found for name, (found, _) in batch.profiles(uses, Conventions()).items()}
 
 
 def _frame_columns(
     keys: Mapping[str, Any],
-    labels: Collection[str],
-    readings: Mapping[str, Reading],
+    uses: Uses,
+    types: Mapping[str, ColumnType],
     unordered: Collection[str],
     frame: Any,
-    place: Place,
+    place: Locate,
 ) -> tuple[Mapping[str, Any], int]:
-    block, columns = frame_block(frame, keys, labels, place), {}
-    for name, raw in block.columns.items():
-        reading = readings[name]
-        if not reading.spelling and not (isinstance(raw, Typed) and raw.kind == reading.kind):
-            _require_kind(name, reading.kind, raw, place)
-        column = reading.convert(raw, block.size, Dialect())
-        if name in unordered and isinstance(column, Labels):  # each partition has its own order
-            column = Labels(column.codes, column.levels)
-        columns[name] = column
-    return columns, block.size
-
-
-def _require_kind(name: str, kind: Kind, raw: Raw, place: Place) -> None:
-    """Refuse a partition that holds something other than Dask's dtype for the column."""
-    if kind == "label" and not isinstance(raw, Typed):
-        return
-    found = survey(raw, Dialect(), place)
-    if where := found.first.place if found.first else next(iter(found.stored.values()), None):
-        raise BayeslinError(
-            f"Column {name!r} is a {kind} by its Dask dtype, but not in {where}. "
-            "Give it one type in every partition, with .astype()."
-        )
+    batch = frame_batch(frame, keys, uses, place)
+    for name, stored in batch.columns.items():
+        kind = types[name].kind
+        if not types[name].spelling and getattr(stored, "kind", "label") != kind:
+            found = profile(stored, "any", Conventions(), place)[0]
+            if where := found.first.place if found.first else next(iter(found.stored.values()), ""):
+                raise BayeslinError(
+                    f"Column {name!r} is a {kind} by its Dask dtype, but not in {where}. "
+                    "Give it one type in every partition, with .astype()."
+                )
+    columns = batch.convert(types, Conventions())
+    for name in unordered:  # each partition has its own order
+        if isinstance(column := columns[name], Labels):
+            columns[name] = Labels(column.codes, column.levels)
+    return columns, batch.size
 
 
 def open_dask_arrays(X: Any, y: Any) -> Source:
@@ -204,9 +208,9 @@ def open_dask_arrays(X: Any, y: Any) -> Source:
         raise BayeslinError(f"y must be one column of {shape[0]:,} rows, as many as X has.")
     blocks = [array.rechunk((lengths, -1)).to_delayed().ravel() for array in arrays.values()]
     parts = [_task(lambda *pair: pair, *pair) for pair in zip(*blocks, strict=True)]
-    return DaskSource(parts, _array_columns, dict.fromkeys(arrays, "number"), lengths=lengths)
+    return DaskSource(parts, _array_columns, dict.fromkeys(arrays, ColumnType("number")), lengths)
 
 
-def _array_columns(pair: Sequence[Any], place: Place) -> tuple[Mapping[str, Any], int]:
-    X, *y = (np.ma.filled(a.astype(float), np.nan) if np.ma.isMA(a) else a for a in pair)
+def _array_columns(pair: Sequence[Any], place: Locate) -> tuple[Mapping[str, Any], int]:
+    X, *y = (np.ma.filled(a * 1.0, np.nan) if np.ma.isMA(a) else exact_numbers(a) for a in pair)
     return {"X": X} | ({"y": y[0][:, 0]} if y else {}), len(X)

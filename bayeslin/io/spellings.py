@@ -1,10 +1,11 @@
-"""The ways in which numbers, dates and booleans are written as text.
+"""Text as numbers, dates or booleans.
 
-A spelling is a decimal mark, a date format or BOOLEAN. Its pattern is a quick test on a few
-words; `parse` has the last word, on all of them.
+A spelling is a decimal mark, BOOLEAN, an order of year, month and day, or the user's date format.
+`matches` is a quick test of one word, and `parse` has the last word, on a whole column.
 """
 
 import re
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -12,108 +13,191 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.errors import BayeslinError
-from bayeslin.io.columns import Kind
-from bayeslin.io.values import days
+from bayeslin.io.columns import Kind, Labels
+from bayeslin.io.stored import codes_of, to_numpy
 
 POINT, COMMA, BOOLEAN = ".", ",", "true/false"
-DATES = (
-    *(mark.join(["%Y", "%m", "%d"]) for mark in "-/."),
-    *(mark.join(["%d", "%m", year]) for mark in "-/." for year in ("%Y", "%y")),
-    *(mark.join(["%m", "%d", year]) for mark in "-/." for year in ("%Y", "%y")),
-    *("%y-%m-%d", "%d %B %Y", "%d-%B-%Y", "%d-%B-%y", "%d%B%Y", "%B %d, %Y", "%B %d %Y"),
-)
-TIMES = ("", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p")
+DATE_ORDERS = ("ymd", "dmy", "mdy")
 
-_MARKS = re.compile(
+_MARK = re.compile(
     r"n\.?/?a\.?|<na>|-?nan|nat|null|none|missing|\\n|[?.*–—-]+"
     r"|#(n/a|div/0!|value!|ref!|name\?|num!|null!)",
     re.IGNORECASE,
 )
 _SPACERS = " '’\u00a0\u202f\u2009"
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_FIELDS = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?", "%B": _MONTH}
+_FIELD = r"(\d{4}|\d\d?|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)"
+_GAP = r"([-/. ]|, |(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d))"
+_DATE = re.compile(
+    rf"{_FIELD}{_GAP}{_FIELD}{_GAP}{_FIELD}"
+    r"(?:([T ])\d\d?:\d\d(:\d\d)?(\.\d+)?(?:( ?)[ap]m)?(?:( ?)(?:Z|UTC|[-+]\d\d(?::?\d\d)?))?)?",
+    re.IGNORECASE,
+)
 
 
 def is_mark(word: str) -> bool:
     """Whether a word is one of the usual ways to write that a number is missing."""
-    return _MARKS.fullmatch(word) is not None
+    return _MARK.fullmatch(word) is not None
 
 
-def kind_of(spelling: str) -> Kind:
+def kind_spelt(spelling: str) -> Kind:
     return "number" if spelling in (POINT, COMMA) else "boolean" if spelling == BOOLEAN else "date"
 
 
 @cache
-def pattern(spelling: str) -> re.Pattern[str]:
-    return re.compile(_expression(spelling), re.IGNORECASE)
-
-
-def _expression(spelling: str) -> str:
-    if spelling == BOOLEAN:
-        return "true|false"
-    if kind_of(spelling) == "date":
-        # 1.2.10 is a version or a section, and 01.02.10 a date.
-        fields = _FIELDS | ({"%m": r"\d\d", "%d": r"\d\d"} if spelling.endswith(".%y") else {})
-        parts = re.findall("%[-.#:]?.|.", spelling)
-        date = "".join(fields.get(p, ".+?") if p[0] == "%" else re.escape(p) for p in parts)
-        return date + r"(?:[T ]\d\d?:.*)?"
-    group = f"[{POINT if spelling == COMMA else COMMA}{_SPACERS}]"
+def _number(decimal: str) -> re.Pattern[str]:
+    group = f"[{POINT if decimal == COMMA else COMMA}{_SPACERS}]"
     whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+)"
-    digits = f"(?:{whole}(?:[{spelling}][0-9]*)?|[{spelling}][0-9]+)"
-    return f"[-+−]?(?:{digits}(?:e[-+]?[0-9]+)?|inf|infinity)"
+    digits = f"(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
+    return re.compile(f"[-+−]?(?:{digits}(?:e[-+]?[0-9]+)?|inf|infinity)", re.IGNORECASE)
 
 
-@cache
-def quantity() -> re.Pattern[str]:
-    """What a reader would take for a number or a date, even as $5, 5%, (5) or <5."""
-    number = f"(?:{_expression(POINT)}|{_expression(COMMA)})"
-    dressed = rf"[-(<>]?[$€£¥]?\s?{number}\s?[%€)-]?"
-    dates = "|".join(map(_expression, DATES))
-    return re.compile(rf"(?=\D{{0,10}}\d)(?:{dressed}|{dates})", re.IGNORECASE)
+def is_number(word: str) -> bool:
+    return bool(_number(POINT).fullmatch(word) or _number(COMMA).fullmatch(word))
 
 
-def parse(words: Any, spelling: str) -> Array:
-    """A Polars column of strings as floats, with NaN for each one that is not so spelt."""
+def is_quantity(word: str) -> bool:
+    """Whether a reader would take it for a number or a date, even as $5, 5%, (5) or <5."""
+    bare = re.sub(r"^[-(<>]?[$€£¥]?\s?|\s?[%€)-]?$", "", word) if re.search(r"\d", word) else ""
+    return bool(bare) and (is_number(bare) or any(date_format(word, o) for o in DATE_ORDERS))
+
+
+def matches(word: str, spelling: str) -> bool:
+    if spelling in (POINT, COMMA):
+        return _number(spelling).fullmatch(word) is not None
     if spelling == BOOLEAN:
-        lower = words.str.strip_chars().str.to_lowercase()
-        return np.array(lower.replace_strict({"true": 1.0, "false": 0.0}, default=np.nan), float)
-    return _numbers(words, spelling) if kind_of(spelling) == "number" else _dates(words, spelling)
+        return word.lower() in ("true", "false")
+    return date_format(word, spelling) is not None
 
 
-def _numbers(words: Any, decimal: str) -> Array:
-    plain = words
+def date_format(word: str, order: str) -> str | None:
+    """The % codes of a word, if it is shaped like a date in this order or in this format."""
+    if not (found := _DATE.fullmatch(word)):
+        return order if "%" in order else None
+    a, first_gap, b, second_gap, c, *time = found.groups()
+    if "%" in order:
+        date = order
+    else:
+        year, month, day = ((a, b, c)[order.index(field)] for field in "ymd")
+        named = month.isalpha()
+        # 1.2.10 is a version, and 01.02.10 a date. A short year comes first only as in 24-01-31.
+        short = not (first_gap == "." and len(month + day) < 4) and (
+            order != "ymd" or (first_gap == "-" and not named)
+        )
+        if not (year + day).isdecimal() or len(day) > 2 or len(year) not in (4, 2 * short):
+            return None
+        if not named and (len(month) > 2 or first_gap != second_gap or first_gap not in "-/."):
+            return None
+        codes = {"y": "%Y" if len(year) == 4 else "%y", "d": "%d"}
+        codes["m"] = "%m" if not named else "%b" if len(month) == 3 else "%B"
+        date = codes[order[0]] + first_gap + codes[order[1]] + second_gap + codes[order[2]]
+    gap, seconds, fraction, half, zone = time
+    if gap is None or re.search("%[HI]", date):
+        return date
+    clock = f"{'%H' if half is None else '%I'}:%M{':%S' * bool(seconds)}{'.%f' * bool(fraction)}"
+    offset = "" if zone is None else zone + ("UTC" if word.endswith("UTC") else "%z")
+    return f"{date}{gap}{clock}{'' if half is None else f'{half}%p'}{offset}"
+
+
+def distinct(words: Any) -> Labels:
+    encoded = words.dictionary_encode()
+    return Labels(codes_of(encoded), tuple(encoded.dictionary.to_pylist()))
+
+
+def take(words: Any, rows: Array) -> Any:
+    import pyarrow as pa
+
+    return words.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)]))
+
+
+def parse(words: Any, spelling: str) -> tuple[Array, Array]:
+    """Each of some Arrow strings as a NumPy value, and which of them are not so spelt."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if spelling in (POINT, COMMA):
+        return _numbers(words, spelling)
+    for zone in (None, "UTC") if spelling == "ymd" else ():
+        with suppress(pa.ArrowInvalid):
+            filled = words.drop_null().filter(pc.binary_length(words.drop_null()).cast(pa.bool_()))
+            times, has_text = (
+                to_numpy(filled.cast(pa.timestamp("ns", zone)))[0],
+                _lengths(words) > 0,
+            )
+            return np.append(times, times[:1])[np.cumsum(has_text) - 1], ~has_text
+    held = distinct(pc.utf8_trim_whitespace(words))
+    if spelling == BOOLEAN:
+        lower = np.array([*(str(word).lower() for word in held.levels), ""], object)[held.codes]
+        return lower == "true", (lower != "true") & (lower != "false")
+    times = _dates(np.array(held.levels, object), spelling)
+    values = np.append(times, np.array("NaT", times.dtype))[held.codes]
+    return values, np.isnat(values)
+
+
+def _numbers(words: Any, decimal: str) -> tuple[Array, Array]:
+    """Arrow's cast is quick but fails whole, so it is given only the words that end in a digit."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    values, unread = np.zeros(len(words)), ~_ends_in_a_digit(words)
+    plain = take(words, np.flatnonzero(~unread)) if unread.any() else words
     if decimal == COMMA:
-        plain = words.str.replace(POINT, "!", literal=True).str.replace(COMMA, POINT, literal=True)
-    numbers = plain.cast(float, strict=False)
-    if numbers.null_count() > words.null_count():
-        rows = (numbers.is_null() & words.is_not_null()).arg_true()
-        rest = words.gather(rows).str.strip_chars()
-        valid = rest.str.contains(f"(?i)^{_expression(decimal)}$")
-        grouping = [*_SPACERS, POINT if decimal == COMMA else COMMA]
-        bare = rest.str.replace_many({"−": "-", decimal: POINT} | dict.fromkeys(grouping, ""))
-        numbers = numbers.scatter(rows, bare.cast(float, strict=False).set(~valid, None))
-    return np.asarray(numbers.to_numpy())
+        plain = pc.replace_substring(pc.replace_substring(plain, POINT, "!"), COMMA, POINT)
+    try:
+        plain[:20].cast(pa.float64())  # failing on every row takes long
+        values[~unread] = to_numpy(plain.cast(pa.float64()))[0]
+    except pa.ArrowInvalid:
+        unread[:] = True
+    if len(rows := np.flatnonzero(unread & to_numpy(words.is_valid())[0])):
+        rest = pc.utf8_trim_whitespace(take(words, rows))
+        fits = pc.match_substring_regex(rest, f"^{_number(decimal).pattern}$", ignore_case=True)
+        grouping = f"[{POINT if decimal == COMMA else COMMA}{_SPACERS}]"
+        bare = pc.replace_substring_regex(rest.filter(fits), grouping, "")
+        bare = pc.replace_substring(pc.replace_substring(bare, "−", "-"), decimal, POINT)
+        rows = rows[to_numpy(fits)[0]]
+        values[rows], unread[rows] = to_numpy(bare.cast(pa.float64()))[0], False
+    if 2**53 <= np.abs(values).max(initial=0) < 2**63 and (values == np.rint(values)).all():
+        with suppress(pa.ArrowInvalid):  # long integers keep their digits
+            digits = pc.replace_substring_regex(
+                take(words, np.flatnonzero(~unread)), r"\s|\.0*$", ""
+            )
+            whole = digits.cast(pa.int64())
+            values = values.astype(np.int64)
+            values[~unread] = to_numpy(whole)[0]
+    return values, unread
 
 
-def _dates(words: Any, date_format: str) -> Array:
-    import polars as pl
+def _offsets(words: Any) -> Array:
+    """Where each string begins in Arrow's buffer of bytes, and where the last one ends."""
+    width = "i8" if words.type == "large_string" else "i4"
+    return np.frombuffer(words.buffers()[1], width, words.offset + len(words) + 1)[words.offset :]
 
-    values = np.full(len(words), np.nan)
-    words = words.str.strip_chars()
-    # The pattern stops %Y from reading a two-digit year as one in the first century.
-    shaped = words.str.contains(f"(?i)^{_expression(date_format)}$").fill_null(False)
-    rows = np.flatnonzero(shaped.to_numpy())
-    timed = re.search("%[HIRTXcs+]", date_format)
-    if not timed:
-        words = words.str.replace(r"T(\d)", " $1").str.replace(" ?(Z|UTC)$", "")
-    for time in [""] if timed else TIMES:
-        if not len(rows):
-            break
-        full = date_format.replace(".%f", "%.f") + time
-        try:
-            moments = words.gather(rows).str.to_datetime(full, time_unit="us", strict=False)
-        except pl.exceptions.PolarsError as error:
-            raise BayeslinError(f"The date format {date_format!r} is not valid: {error}") from None
-        values[rows] = days(moments.to_numpy())
-        rows = rows[np.isnan(values[rows])]
-    return values
+
+def _lengths(words: Any) -> Array:
+    return np.diff(_offsets(words)) * to_numpy(words.is_valid())[0]
+
+
+def _ends_in_a_digit(words: Any) -> Array:
+    text = np.frombuffer(words.buffers()[2] or b" ", np.uint8)
+    return np.asarray(
+        (text.take(_offsets(words)[1:] - 1, mode="clip") - 48 < 10) & (_lengths(words) > 0)
+    )
+
+
+def _dates(words: Array, order: str) -> Array:
+    """One format at a time, taken from the first word that is left, as midnight may be omitted."""
+    import pandas as pd
+
+    times, tried = np.full(len(words), np.datetime64("NaT", "us")), {""}
+    unread = np.ones(len(words), bool)
+    for at in range(len(words)):
+        if unread[at] and (codes := date_format(words[at], order) or "") not in tried:
+            tried.add(codes)
+            try:
+                found = pd.to_datetime(words[unread], format=codes, errors="coerce", utc=True)
+            except ValueError as error:
+                raise BayeslinError(f"The date format {order!r} is not valid: {error}.") from None
+            times = times.astype(np.result_type(times, f"M8[{found.unit}]"))
+            times[unread] = found.tz_convert(None).to_numpy()
+            if not (unread := np.isnat(times)).any():
+                break
+    return times

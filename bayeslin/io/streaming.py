@@ -1,217 +1,180 @@
-"""Rows that are read anew in each pass, a block at a time."""
+"""Rows that are read a batch at a time."""
 
-import sys
-import time
+import mmap
+import pickle
+import shutil
+import tempfile
+import weakref
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from copy import copy
 from functools import partial
-from typing import Any
+from typing import IO, Any
 
 from bayeslin.errors import BayeslinError
-from bayeslin.io.base import CHUNK_ROWS, Source, TypesRevised
-from bayeslin.io.columns import Chunk, Column, name_row
-from bayeslin.io.reader import Loader
-from bayeslin.io.reading import Block, Reading, decide, frame_block
-from bayeslin.io.survey import Evidence, merge_evidence
-from bayeslin.io.tables import NamedTable
-from bayeslin.parallel import ordered_map
+from bayeslin.io.column_types import ColumnType
+from bayeslin.io.columns import Chunk, Locate
+from bayeslin.io.profiles import Profile
+from bayeslin.io.source import CHUNK_ROWS, Batch, Dataset, Source, Uses, digest, require_same
+from bayeslin.parallel import Progress, add_by_key, ordered_map
 
-KEPT_BYTES = 200 << 20
-PROGRESS_DELAY = 2.0  # seconds
+KEPT_BYTES = 100 << 20  # of parsed rows, in memory
+
+# Reading is in order, and the parsing that a loader does can run on any thread.
+type Loader = Callable[[], Batch]
 
 
-class StreamedTable(NamedTable):
-    def __init__(self, names: Sequence[str]) -> None:
-        super().__init__(names)
-        self.settled: dict[tuple[str, bool], Reading] = {}  # by name and use, from all the rows
-        self.rows: int | None = None
-        self.worth_keeping = False  # whether reading costs so much that parsed rows should stay
+class StreamedDataset(Dataset):
+    is_costly = False  # whether parsing costs so much that parsed rows should be kept
+    is_stamped = True  # whether `require_unchanged` can tell a change without reading the rows
 
     @abstractmethod
-    def loaders(self, names: Sequence[str], labels: Collection[str]) -> Iterator[Loader]: ...
+    def loaders(self, uses: Uses) -> Iterator[Loader]: ...
+
+    @abstractmethod
+    def stored_types(self, uses: Uses) -> dict[str, ColumnType]:
+        """The types that the schema settles, with no look at the rows."""
+
+    def notes(self) -> tuple[str, ...]:
+        return ()
 
     def require_unchanged(self) -> None:
-        """Only a file can tell without being read again."""
+        return
 
-    def select(self, names: Sequence[str], labels: Collection[str] = ()) -> Source:
-        return StreamedSource(self, names, labels)
+    def select(self, uses: Uses) -> Source:
+        return StreamedSource(self, uses)
 
 
 class StreamedSource(Source):
-    """Kinds are guessed from the first block, and the first pass checks them on every row."""
+    """A first pass over the text settles every type, before any row is handed out.
 
-    def __init__(self, table: StreamedTable, names: Sequence[str], labels: Collection[str]) -> None:
-        self._table, self._names = table, list(dict.fromkeys(names))
-        self._labels = frozenset(labels)
-        self._readings = self._settled() or self._guess()
-        self.kinds = {name: reading.kind for name, reading in self._readings.items()}
-        self._kept: list[Chunk] | None = None
+    Where parsing is costly, that pass also converts each batch by its own types and keeps it. The
+    copies stand in for the file if those types prove to agree with the whole column's.
+    """
+
+    def __init__(self, dataset: StreamedDataset, uses: Uses) -> None:
+        self._dataset, self._uses, self._checked = dataset, uses, True
+        self._spool: _Spool | None = None
+        self._digests: dict[Any, int] = {}
+        types = dataset.stored_types(uses)
+        if doubtful := {n: use for n, use in uses.items() if n not in types and use != "written"}:
+            types |= self._settle(uses if dataset.is_costly else doubtful, doubtful, types)
+        self._types = {name: types[name] for name in uses if name in types}
+        super().__init__(self._types, dataset.notes())
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_kept": None}
+        return self.__dict__ | {"_spool": None}
 
-    @property
-    def notes(self) -> tuple[str, ...]:  # type: ignore[override]
-        readings = self._settled() or self._readings
-        return tuple(note for reading in readings.values() for note in reading.notes)
+    def _settle(self, read: Uses, doubtful: Uses, known: dict[str, ColumnType]) -> Any:
+        dataset, conventions = self._dataset, self._dataset.conventions
 
-    def _settled(self) -> dict[str, Reading] | None:
-        keys, known = [(name, name in self._labels) for name in self._names], self._table.settled
-        return {key[0]: known[key] for key in keys} if all(key in known for key in keys) else None
+        def look(batch: Batch) -> tuple[dict[str, Profile], Any, Any]:
+            parsed = batch.profiles(doubtful, conventions)
+            profiles = {name: found for name, (found, _) in parsed.items()}
+            if dataset.is_costly and not known:
+                with suppress(BayeslinError):  # other rows may resolve the doubt
+                    own = dataset.decide(profiles, doubtful)
+                    return profiles, own, batch.convert(own, conventions, parsed)
+            return profiles, None, None
 
-    def _decide(self, found: Mapping[str, Evidence]) -> dict[str, Reading]:
-        dialect = self._table.dialect
-        return {
-            name: decide(name, found.get(name, Evidence()), dialect, name in self._labels)
-            for name in self._names
-        }
+        found, guesses, spool = dict.fromkeys(doubtful, Profile()), [], _Spool()
+        for place, start, size, (profiles, own, columns) in self._pass(read, look):
+            found = add_by_key(found, profiles)
+            guesses.append(own and {name: (own[name], profiles[name]) for name in own})
+            spool.add(own and Chunk(columns, start, size, place))
+        types = dataset.decide(found, doubtful)
+        if spool.is_whole and all(types[n].agrees(*each[n]) for each in guesses for n in each):
+            self._spool = spool
+        return types
 
-    def _guess(self) -> dict[str, Reading]:
-        for load in self._table.loaders(self._names, self._labels):
-            if (block := load()).size:
-                found = self._survey(block)
-                if all(each.filled or each.stored for each in found.values()):
-                    return self._so_far(found)
-                break
-        return self._survey_all()
+    def _pass[T](
+        self, uses: Uses, work: Callable[[Batch], T]
+    ) -> Iterator[tuple[Locate, int, int, T]]:
+        """For each batch that has rows: how to name them, their start, their number and `work`."""
 
-    def _so_far(self, found: Mapping[str, Evidence]) -> dict[str, Reading]:
-        try:
-            return self._decide(found)
-        except BayeslinError:  # later rows may resolve a doubt, or show the words to be labels
-            return self._survey_all()
+        def run(load: Loader) -> tuple[Batch, T | None]:
+            batch = load()
+            return batch._replace(columns={}), work(batch) if batch.size else None
 
-    def _survey_all(self) -> dict[str, Reading]:
-        found: dict[str, Evidence] = {}
-        for _, evidence in self._pass(self._survey):
-            found = merge_evidence(found, evidence)
-        return self._settle(found)
-
-    def _settle(self, found: Mapping[str, Evidence]) -> dict[str, Reading]:
-        readings = self._decide(found)
-        self._table.settled |= {(n, n in self._labels): each for n, each in readings.items()}
-        return readings
-
-    def _pass[T](self, work: Callable[[Block], T]) -> Iterator[tuple[Block, T]]:
-        table = self._table
-
-        def run(load: Loader) -> tuple[Block, T]:
-            block = load()
-            return block, work(block)
-
-        rows = 0
-        with closing(Progress(table.rows)) as progress:
-            for block, result in ordered_map(run, table.loaders(self._names, self._labels)):
-                rows += block.size
-                progress.show(rows)
-                yield block, result
-        if table.rows not in (None, rows):
-            raise BayeslinError(
-                f"The data had {table.rows:,} rows in one pass and {rows:,} in the next. "
-                "Fit on data that stay as they are."
-            )
-        table.rows = rows
-
-    def chunks(self) -> Iterator[Chunk]:
-        if self._kept is not None:
-            self._table.require_unchanged()
-            yield from self._kept
-            return
-        kept, room = list[Chunk](), KEPT_BYTES * self._table.worth_keeping
-        for chunk in self._read():
-            room -= 8 * chunk.size * max(len(chunk.columns), 1)
-            kept = [*kept, chunk] if room >= 0 else []
-            yield chunk
-        self._kept = kept or None
-
-    def _read(self) -> Iterator[Chunk]:
-        if settled := self._settled():
-            self._adopt(settled, {})
         start = 0
-        for block, columns in self._pass(self._convert) if settled else self._checked_pass():
-            locate = partial(shifted, block.place, -start)
-            yield from Chunk(columns, start, block.size, locate).split(2 * CHUNK_ROWS)
-            start += block.size
+        with closing(Progress(self.size)) as progress:
+            for batch, result in ordered_map(run, self._dataset.loaders(uses)):
+                if result is not None:
+                    yield partial(shifted, batch.place, -start), start, batch.size, result
+                progress.show(start := start + batch.size)
+        self._require_same("size", start)
+        self.size = start
 
-    def _checked_pass(self) -> Iterator[tuple[Block, dict[str, Column]]]:
-        seen: dict[str, Evidence] = {}
-        for block, found in self._pass(self._survey):
-            before, seen = seen, merge_evidence(seen, found)
-            if block.size:
-                self._adopt(self._settled() or self._so_far(seen), before)
-                yield block, self._convert(block)
-        self._settle(seen)
+    def _require_same(self, key: Any, found: int) -> None:
+        require_same(self._digests, key, found, "data that stay as they are, such as .collect()")
 
-    def _survey(self, block: Block) -> dict[str, Evidence]:
-        return block.survey(self._table.dialect)
+    def _read(self) -> Iterator[Callable[[], Chunk]]:
+        dataset, spool = self._dataset, _Spool()
 
-    def _convert(self, block: Block) -> dict[str, Column]:
-        return {
-            name: self._readings[name].convert(raw, block.size, self._table.dialect)
-            for name, raw in block.columns.items()
-        }
+        def convert(batch: Batch) -> tuple[Chunk, int]:
+            chunk = Chunk(batch.convert(self._types, dataset.conventions), 0, batch.size)
+            return chunk, 0 if dataset.is_stamped else digest(chunk, self._types)
 
-    def _adopt(self, readings: dict[str, Reading], before: Mapping[str, Evidence]) -> None:
-        """Go on with new readings, if they agree with the old on the rows already handed out."""
+        for place, start, size, (rows, found) in self._pass(self._uses, convert):
+            self._require_same(start, found)
+            chunk = Chunk(rows.columns, start, size, place)
+            spool.add(chunk if dataset.is_costly else None)
+            yield partial(copy, chunk)
+        self._spool = spool if spool.is_whole else None
 
-        def agree(new: Mapping[str, Reading]) -> bool:
-            return all(new[n].extends(old, before.get(n)) for n, old in self._readings.items())
+    def map[T](self, work: Callable[[Chunk], T]) -> Iterator[T]:
+        if self._checked:
+            self._dataset.require_unchanged()
 
-        if not agree(readings) and not agree(readings := self._settled() or self._survey_all()):
-            raise TypesRevised
-        self._readings = readings
+        def run(load: Callable[[], Chunk]) -> list[T]:
+            return list(map(work, load().split(2 * CHUNK_ROWS)))
+
+        for results in ordered_map(run, self._spool.loaders if self._spool else self._read()):
+            yield from results
+
+    def as_first_read(self) -> Source:
+        unchecked = copy(self)
+        unchecked._spool, unchecked._checked = self._spool, False
+        return unchecked
 
 
-def shifted(place: Callable[[int], str], offset: int, row: int) -> str:
+def shifted(place: Locate, offset: int, row: int) -> str:
     return place(row + offset)
 
 
-class Progress:
-    """A bar that appears on a terminal once a pass has lasted a while."""
+class _Spool:
+    """Parsed chunks: the first in memory, and the rest in a temporary file that has no name.
 
-    def __init__(self, total: int | None, unit: str = " rows") -> None:
-        self._due = time.monotonic() + PROGRESS_DELAY
-        self._style = {"total": total, "unit": unit, "unit_scale": True, "leave": False}
-        self._bar: Any = None
+    It stays whole as long as it is given every chunk and the disk is under half full of them.
+    """
 
-    def show(self, done: int) -> None:
-        if self._bar is not None:
-            self._bar.update(done - self._bar.n)
-        elif time.monotonic() >= self._due and sys.stderr and sys.stderr.isatty():
-            from tqdm import tqdm
+    def __init__(self) -> None:
+        self.loaders: list[Callable[[], Chunk]] = []
+        self.is_whole, self._room = True, KEPT_BYTES
+        self._file: IO[bytes] | None = None
 
-            self._bar = tqdm(desc="Reading", initial=done, **self._style)
+    def add(self, chunk: Chunk | None) -> None:
+        if chunk and self.is_whole:
+            self._room -= 8 * chunk.size * max(len(chunk.columns), 1)
+            with suppress(OSError):
+                self.loaders.append(partial(copy, chunk) if self._room >= 0 else self._write(chunk))
+                return
+        self.loaders, self.is_whole = [], False
 
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
-
-
-class LazyTable(StreamedTable):
-    """A Polars LazyFrame, run by its streaming engine."""
-
-    def __init__(self, frame: Any) -> None:
-        self._frame = frame
-        with _polars_errors():
-            super().__init__(frame.collect_schema().names())
-
-    def loaders(self, names: Sequence[str], labels: Collection[str]) -> Iterator[Loader]:
-        import polars as pl
-
-        query = self._frame.select(pl.nth([self.position(name) for name in names] or [0]))
-        keys, start = {name: name for name in names}, 0
-        with _polars_errors():
-            for frame in query.collect_batches(chunk_size=2 * CHUNK_ROWS):
-                yield partial(frame_block, frame, keys, labels, partial(shifted, name_row, start))
-                start += len(frame)
+    def _write(self, chunk: Chunk) -> Callable[[], Chunk]:
+        if self._file is None:
+            self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+        start = self._file.seek(-self._file.tell() % mmap.ALLOCATIONGRANULARITY, 1)
+        if start > shutil.disk_usage(tempfile.gettempdir()).free:
+            raise OSError
+        pickle.dump(chunk, self._file, protocol=5)
+        return partial(_read_back, self._file, start, self._file.tell() - start)
 
 
-@contextmanager
-def _polars_errors() -> Iterator[None]:
-    import polars as pl
-
-    try:
-        yield
-    except (pl.exceptions.PolarsError, OSError) as error:
-        raise BayeslinError(f"Polars could not run the LazyFrame: {error}") from error
+def _read_back(file: IO[bytes], start: int, size: int) -> Chunk:
+    """A map has no position in the file, so threads and forked processes can share it."""
+    with mmap.mmap(file.fileno(), size, offset=start, access=mmap.ACCESS_READ) as view:
+        chunk: Chunk = pickle.loads(view)
+    return chunk

@@ -45,6 +45,25 @@ class _Totals:
         return _Totals.of(keys, stack([self.sums, other.sums]), np.ones(len(keys)))
 
 
+def _too_large_for_cr2(width: int, clusters: int) -> BayeslinError:
+    return BayeslinError(
+        f'se="CR2" needs {width:,}² numbers for each of {clusters:,} clusters, and the limit is '
+        f'{CR2_CELLS:,} in all. Use se="CR1".'
+    )
+
+
+def require_room_for_cr2(rows: Rows) -> None:
+    """Count the clusters first, where solving would take far longer than counting."""
+    if (width := len(rows.design.names)) > 300:
+        shared = rows.source.in_memory
+
+        def keys(block: Block) -> Array:
+            return np.unique(group_keys(block.rows.extras["cluster"], shared))
+
+        if (clusters := len(rows.reduce(keys, np.union1d, None))) * width**2 > CR2_CELLS:
+            raise _too_large_for_cr2(width, clusters)
+
+
 def clustered(basis: Basis, rows: Rows, kind: str | None) -> Sandwich:
     """CR1 is Σ ssᵀ over the clusters' summed scores s, times G/(G − 1)·(n − 1)/(n − rank).
 
@@ -52,7 +71,7 @@ def clustered(basis: Basis, rows: Rows, kind: str | None) -> Sandwich:
     clusters get CR2.
     """
     roles = [role for role in CLUSTER_ROLES if role in rows.reader.screen.roles]
-    coordinates, shared = Coordinates.choose(basis, rows), rows.source.size is not None
+    coordinates, shared = Coordinates.choose(basis, rows), rows.source.in_memory
 
     def work(block: Block) -> list[_Totals]:
         ways = [group_keys(block.rows.extras[role], shared) for role in roles]
@@ -71,10 +90,7 @@ def clustered(basis: Basis, rows: Rows, kind: str | None) -> Sandwich:
         )
     affordable = counts[0] * basis.rank**2 <= CR2_CELLS
     if kind == "CR2" and not affordable:
-        raise BayeslinError(
-            f"CR2 needs {basis.rank:,}² numbers for each of {counts[0]:,} clusters, and the limit "
-            f'is {CR2_CELLS:,} in all. Use se="CR1".'
-        )
+        raise _too_large_for_cr2(basis.rank, counts[0])
     few = len(ways) == 1 and counts[0] < FEW_CLUSTERS
     if kind == "CR2" or (kind is None and few and affordable):
         return _bias_reduced(coordinates, rows, ways[0])
@@ -91,7 +107,7 @@ def _bias_reduced(coordinates: Coordinates, rows: Rows, scores: _Totals) -> Sand
 
     Pushed through Qₘᵀ, that is (I − QₘᵀQₘ)^−½ before its summed scores: rank², not rows².
     """
-    basis, shared, keys = coordinates.basis, rows.source.size is not None, scores.keys
+    basis, shared, keys = coordinates.basis, rows.source.in_memory, scores.keys
 
     def work(block: Block) -> dict[int, Any]:
         found, places = distinct(group_keys(block.rows.extras["cluster"], shared))

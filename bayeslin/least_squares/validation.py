@@ -1,8 +1,7 @@
 """Held-out error of nested sets of columns. Each training fit is a sum of the folds' moments."""
 
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate as running_sums
 from operator import add
 
@@ -12,6 +11,7 @@ from bayeslin.arrays import Array
 from bayeslin.design import limits
 from bayeslin.design.groups import members
 from bayeslin.design.matrix import Matrix
+from bayeslin.design.rounding import Rounding
 from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
 from bayeslin.least_squares.folds import Folds
@@ -69,9 +69,16 @@ class _Candidate:
 
 def cross_validate(rows: Rows, folds: Folds, column_sets: Sequence[Array]) -> Scores:
     """The se is that of the mean over the folds, or over the rows for leave-one-out."""
-    widest = min(limits.COLUMNS, math.isqrt(FOLD_CELLS // (folds.count or 1)))
-    if rows.design.width > widest:
-        raise rows.design.too_wide(widest)
+    if (width := rows.design.width) > limits.COLUMNS:
+        raise rows.design.too_wide(limits.COLUMNS)
+    if (folds.count or 1) * width**2 > FOLD_CELLS:
+        most = FOLD_CELLS // width**2 - folds.in_order
+        raise BayeslinError(
+            f"Each fold keeps {width:,}² sums for the model's columns, and the limit is "
+            f"{FOLD_CELLS:,} in all. Use folds={most} or fewer."
+            if most > 1
+            else f"Folds in time order cannot hold the sums of {width:,} columns. Use fewer terms."
+        )
     shift = first_shift(rows)
     fits = _train(rows, folds, column_sets, shift, precise=False)
     fits = fits or _train(rows, folds, column_sets, shift, precise=True)
@@ -142,16 +149,17 @@ def _train(
 
 
 def _training_moments(rows: Rows, folds: Folds, shift: Array, precise: bool) -> list[Moments]:
-    count = folds.count
+    count, design = folds.count, rows.design
     if count is None:
         return [accumulate(rows, shift, precise=precise)]
 
     def work(block: Block) -> list[Moments]:
-        parts = []
+        parts, rounding = [], Rounding.of(design, block) if precise else None
         for fold, at in enumerate(members(folds(block.rows), count)):
             census = Census(int(block.repeats[at].sum()), 0.0, {} if fold else block.rows.dropped)
             mass = None if block.mass is None else block.mass[at]
-            parts.append(block_moments(block.xy[at], mass, census, shift, precise))
+            moments = block_moments(block.xy[at], mass, census, shift, precise)
+            parts.append(replace(moments, rounding=rounding))
         return parts
 
     def merge(left: list[Moments], right: list[Moments]) -> list[Moments]:

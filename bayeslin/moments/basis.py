@@ -34,6 +34,7 @@ class Basis:
     constant: Array | None  # coefficients under which every row gives 1
     aliased: Array  # coefficients whose columns repeat earlier ones
     aliases: Array  # X[:, aliased] = X[:, solved]·aliases
+    column_errors: Array | None = None  # of [1, X, y], the length of any rounding beyond a double's
 
     @property
     def n(self) -> int:

@@ -1,11 +1,13 @@
 """The Cholesky factor of the moments, column by column, and the columns that add nothing."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from bayeslin.arrays import EPSILON, Array
+from bayeslin.design.rounding import WRITTEN_ERROR
 from bayeslin.extended import Extended
 from bayeslin.moments.sums import Moments
 
@@ -14,7 +16,6 @@ from bayeslin.moments.sums import Moments
 GROWTH_LIMIT = 1024.0
 # The error of precise moments, as a share of the squares summed.
 PRECISE_ERROR = 2.0**-90
-WRITTEN_ERROR = 6e-15  # relative, of a sum and its terms at 15 digits
 
 
 @dataclass(slots=True)
@@ -81,24 +82,48 @@ def magnitudes(moments: Moments) -> tuple[Array, Array]:
     return np.sqrt(np.abs(squares)), np.sqrt(np.abs(given))
 
 
-def rounding(combinations: Array, lengths: tuple[Array, Array]) -> tuple[Array, Array]:
-    """How long a combination that is truly zero can seem: through our sums, and in the data.
+class Tolerance:
+    """How long a combination of the columns of [1, X, y] can seem, when it is truly zero.
 
-    Each value of the data is rounded to ε of its own size. No factor of n enters.
+    Each value of the data is rounded to ε of its own size, so no factor of n enters. Rounding
+    excuses a millionth of an exact column's variation at most: a timestamp's last digits are real.
     """
-    sizes = np.abs(combinations)
-    in_the_data = 2 * EPSILON * (sizes[..., 1:] @ lengths[1][1:])
-    return PRECISE_ERROR**0.5 * (sizes @ lengths[0]), in_the_data
 
+    def __init__(self, moments: Moments) -> None:
+        self.shifted, self.given = magnitudes(moments)
+        self._stored, self._errors = moments.rounding, 2 * EPSILON * self.given
+        self._errors[0] = 0
+        if stored := self._stored:
+            exact = stored.columns[stored.exact]
+            self._errors[exact] = np.minimum(self._errors, 1e-6 * self.shifted)[exact]
+            self._squares = stored.squares * (moments.gram[0, 0] / stored.weight)
 
-def aliasing_limit(combinations: Array, lengths: tuple[Array, Array], own: Array | int) -> Array:
-    """The longest residual that still leaves column `own` aliased.
+    def in_sums(self, combinations: Array) -> Any:
+        return PRECISE_ERROR**0.5 * (np.abs(combinations) @ self.shifted)
 
-    Spreadsheets and R write 15 digits, so a total may be off by more than a double's rounding.
-    That excuses a millionth of a column's variation at most: a timestamp's last digits are real.
-    """
-    written = np.minimum(WRITTEN_ERROR * lengths[1][own], 1e-6 * lengths[0][own])
-    return np.asarray(np.maximum(np.hypot(*rounding(combinations, lengths)), written))
+    def in_data(self, combinations: Array) -> Any:
+        in_doubles = np.abs(combinations) @ self._errors
+        if not self._stored:
+            return in_doubles
+        own = combinations[..., self._stored.columns]
+        return np.hypot(in_doubles, np.abs(np.vecdot(own @ self._squares, own)) ** 0.5)
+
+    def for_aliasing(self, combinations: Array, own: Array | int) -> Array:
+        """The longest residual that still leaves column `own` aliased.
+
+        Spreadsheets and R write 15 digits, so a total may be off by more than a double's rounding.
+        """
+        written = np.minimum(WRITTEN_ERROR * self.given[own], 1e-6 * self.shifted[own])
+        noise = np.hypot(self.in_sums(combinations), self.in_data(combinations))
+        return np.asarray(np.maximum(noise, written))
+
+    def by_column(self) -> Array | None:
+        """The length of each column's own error in the data, if any is more than a double's."""
+        if not self._stored or not self._squares.any():
+            return None
+        errors = np.zeros(len(self.given))
+        errors[self._stored.columns] = self._squares.diagonal() ** 0.5
+        return errors
 
 
 def eliminate_precisely(moments: Moments, origin: bool) -> Elimination:
@@ -108,9 +133,8 @@ def eliminate_precisely(moments: Moments, origin: bool) -> Elimination:
     the same in any units.
     """
     size = len(moments.gram)
-    shifted, given = magnitudes(moments)
-    scale = np.ldexp(1.0, -np.frexp(shifted)[1])  # powers of two change no digit
-    lengths = shifted * scale, given * scale
+    tolerance = Tolerance(moments)
+    scale = np.ldexp(1.0, -np.frexp(tolerance.shifted)[1])  # powers of two change no digit
     gram = moments.extended
     table = Extended(
         np.hstack([gram.high * scale * scale[:, None], np.eye(size)]),
@@ -128,7 +152,8 @@ def eliminate_precisely(moments: Moments, origin: bool) -> Elimination:
                 table[middle:stop, live] -= above[:, : stop - middle].T @ above
             reduce_rows(middle, stop)
             return
-        noise = aliasing_limit(table.high[start, size:], lengths, start)
+        combination = table.high[start, size:] * scale / scale[start]
+        noise = tolerance.for_aliasing(combination, start) * scale[start]
         room = len(kept) < moments.census.n and int(origin) <= start < size - 1
         if room and table.high[start, start] > noise**2:
             table[start] *= table[start, start].inverse_root()
@@ -157,7 +182,7 @@ def relations_among(moments: Moments, steps: Elimination) -> tuple[Array, Array]
     """
     others = steps.left_out
     relations, whitener = steps.combinations[others], steps.combinations[steps.kept]
-    noise = aliasing_limit(relations, magnitudes(moments), others)
+    noise = Tolerance(moments).for_aliasing(relations, others)
     relations[np.abs(relations) <= np.outer(noise, np.linalg.norm(whitener, axis=0))] = 0
     if 0 not in steps.kept:
         return others, relations
@@ -169,7 +194,8 @@ def relations_among(moments: Moments, steps: Elimination) -> tuple[Array, Array]
         leverage = whitener[1:, active] @ means[active]
         if abs(constant.item()) > tolerance * np.hypot(np.linalg.norm(leverage), whitener[0, 0]):
             relation[0] = constant.item()
-        elif leverage.any():  # far from the origin, a tiny tilt stands in for a constant
+        elif np.linalg.norm(leverage) > whitener[0, 0]:
+            # Far from the origin, a tiny tilt stands in for a constant.
             relation[active] += (
                 constant.item() * (leverage @ whitener[1:, active]) / (leverage @ leverage)
             )

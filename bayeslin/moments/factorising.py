@@ -10,11 +10,11 @@ from bayeslin.extended import Extended
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.elimination import (
     Elimination,
+    Tolerance,
     eliminate_in_doubles,
     eliminate_precisely,
     magnitudes,
     relations_among,
-    rounding,
 )
 from bayeslin.moments.sums import Moments
 
@@ -93,7 +93,7 @@ def _assemble(
         constant, coef, coef_map, relations = None, coef[1:], coef_map[1:], relations[:, 1:]
     aliased = others if intercept else others - 1
     precise = low is not None
-    noise = rounding(combinations[-1], magnitudes(moments)) if precise else (0.0, 0.0)
+    tolerance = Tolerance(moments) if precise else None
     basis = Basis(
         census=moments.census,
         shift=moments.shift,
@@ -103,7 +103,8 @@ def _assemble(
         residual_map=combinations[-1],
         residual_low=None if low is None else low[:-1],
         rss=steps.rss,
-        rounding=float(noise[1]),
+        rounding=float(tolerance.in_data(combinations[-1])) if tolerance else 0.0,
+        column_errors=tolerance.by_column() if tolerance else None,
         total_weight=float(moments.gram[0, 0]),
         coef=coef,
         coef_map=coef_map,
@@ -111,7 +112,9 @@ def _assemble(
         aliased=aliased,
         aliases=-(np.delete(relations, aliased, axis=1) if len(aliased) else relations).T,
     )
-    return basis.with_rss(steps.rss if steps.rss > noise[0] ** 2 else 0.0) if precise else basis
+    if tolerance is None:
+        return basis
+    return basis.with_rss(steps.rss * (steps.rss > tolerance.in_sums(combinations[-1]) ** 2))
 
 
 def factorise_by_pivots(moments: Moments, intercept: bool) -> Basis:
@@ -135,6 +138,7 @@ def factorise_by_pivots(moments: Moments, intercept: bool) -> Basis:
         whitener=basis.whitener[of_z],
         residual_map=basis.residual_map[of_zy],
         residual_low=None if basis.residual_low is None else basis.residual_low[of_zy],
+        column_errors=None if basis.column_errors is None else basis.column_errors[of_zy],
         coef=basis.coef[of_coef],
         coef_map=basis.coef_map[of_coef],
         constant=None if basis.constant is None else basis.constant[of_coef],

@@ -14,8 +14,10 @@ from bayeslin.design import limits
 from bayeslin.design.matrix import Matrix
 from bayeslin.design.model_spec import Design
 from bayeslin.design.rows import Block, Rows, require_no_underflow
+from bayeslin.errors import BayeslinError
 from bayeslin.extended import Extended, inner_products
 from bayeslin.moments.basis import Basis
+from bayeslin.moments.domain import Domain
 from bayeslin.moments.elimination import magnitudes
 from bayeslin.moments.factorising import factorise, factorise_by_pivots, factorise_surely
 from bayeslin.moments.sums import (
@@ -99,6 +101,21 @@ def pivoted(solution: Solution) -> Solution:
     return replace(solution, basis=basis)
 
 
+def domain_of(basis: Basis, rows: Rows) -> Domain:
+    """From a pass over the rows, or if they have gone, from the ranges that the first one took."""
+    design = rows.design
+
+    def work(block: Block) -> Domain:
+        return Domain.of(design, block, float(basis.leverage(block.x).max()))
+
+    try:
+        return replace(rows, source=rows.source.as_first_read()).reduce(
+            work, Domain.__add__, basis.shift
+        )
+    except BayeslinError:
+        return basis.census.ranges or Domain({})
+
+
 def extend(solution: Solution, rows: Rows) -> Solution:
     """The solution on the old rows and the new, from the moments of the old."""
     old, design = solution.moments, solution.design
@@ -154,7 +171,7 @@ def _refine(rows: Rows, moments: Moments, basis: Basis) -> Basis:
 def precise_residuals(basis: Basis, xy: Matrix) -> Array:
     """The residuals of a block that is not shifted, without the digits that cancelling costs."""
     if basis.residual_low is None or not basis.rss:
-        return basis.residuals(xy.holding(xy.values - xy.arrange(basis.shift)[:, None]))
+        return basis.residuals(xy.shifted(basis.shift))
     solution = Extended(basis.residual_map, basis.residual_low)
 
     def residuals(part: Matrix) -> Array:

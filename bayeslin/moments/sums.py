@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import add
 from typing import Any
 
@@ -10,9 +10,11 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.design.matrix import Matrix, full
+from bayeslin.design.rounding import Rounding
 from bayeslin.design.rows import Block, Rows, no_rows
-from bayeslin.extended import Extended, inner_products
+from bayeslin.extended import Extended, exact_sum, inner_products
 from bayeslin.io.columns import Chunk
+from bayeslin.moments.domain import Domain
 from bayeslin.parallel import merge_in_tree
 
 HEAD_ROWS = 2048
@@ -24,18 +26,25 @@ class Census:
     n: int  # observations: the rows used, each as often as its count
     log_weights: float
     dropped: Mapping[str, int]
+    ranges: Domain | None = None  # if they were taken in passing
 
     @classmethod
-    def of(cls, block: Block) -> "Census":
+    def of(cls, block: Block, ranges: Domain | None = None) -> "Census":
         n = len(block) if block.counts is None else int(block.counts.sum())
         logs = 0.0 if block.weights is None else float(np.log(block.weights) @ block.repeats)
-        return cls(n, logs, block.rows.dropped)
+        return cls(n, logs, block.rows.dropped, ranges)
 
     def __add__(self, other: "Census") -> "Census":
         dropped = self.dropped
         if other.dropped:
             dropped = dict(Counter(dropped) + Counter(other.dropped))
-        return Census(self.n + other.n, self.log_weights + other.log_weights, dropped)
+        ranges = _either(self.ranges, other.ranges)
+        return Census(self.n + other.n, self.log_weights + other.log_weights, dropped, ranges)
+
+
+def _either(left: Any, right: Any) -> Any:
+    """The sum of two things that may be absent."""
+    return left + right if left and right else left or right
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,13 +52,14 @@ class Moments:
     """The Gram matrix ZᵀWZ of Z = [1, X, y] − shift. Those of one shift merge by addition.
 
     A shift near the means keeps the sums small, so that centring cancels few digits. Precise
-    moments also hold `low`, the digits beyond a double's.
+    moments also hold `low`, the digits beyond a double's, and the `rounding` in the data.
     """
 
     gram: Any
     low: Any
     shift: Array
     census: Census
+    rounding: Rounding | None = None
 
     @property
     def extended(self) -> Extended:
@@ -60,21 +70,23 @@ class Moments:
         if self.low is None and other.low is None:
             return Moments(self.gram + other.gram, None, self.shift, census)
         total = self.extended + other.extended
-        return Moments(total.high, total.low, self.shift, census)
+        rounding = _either(self.rounding, other.rounding)
+        return Moments(total.high, total.low, self.shift, census, rounding)
 
     def filled(self) -> "Moments":
         """With dense matrices: sums over blocks stay sparse where a factor has many levels."""
         if isinstance(self.gram, np.ndarray):
             return self
         low = None if self.low is None else full(self.low)
-        return Moments(full(self.gram), low, self.shift, self.census)
+        return replace(self, gram=full(self.gram), low=low)
 
     def select(self, columns: Sequence[int] | Array) -> "Moments":
         """The moments of these columns of X, in this order."""
-        kept = np.array([0, *columns, -1], dtype=int)
+        kept = np.array([0, *columns, len(self.shift) - 1], dtype=int)
         square = np.ix_(kept, kept)
         low = None if self.low is None else self.low[square]
-        return Moments(self.gram[square], low, self.shift[kept], self.census)
+        rounding = self.rounding and self.rounding.select(kept)
+        return Moments(self.gram[square], low, self.shift[kept], self.census, rounding)
 
     def unshifted(self) -> "Moments":
         """The moments of [1, X, y]: G + g·sᵀ + s·gᵀ + G₀₀·s·sᵀ, where g is G's first column."""
@@ -82,7 +94,7 @@ class Moments:
         half = (gram[0] + shift * gram[0, 0] * Extended.of(0.5))[:, None] * shift
         gram = gram + half + half.T
         low = None if self.low is None else gram.low
-        return Moments(gram.high, low, np.zeros_like(self.shift), self.census)
+        return replace(self, gram=gram.high, low=low, shift=np.zeros_like(self.shift))
 
 
 def block_moments(
@@ -103,7 +115,8 @@ def exactly_shifted(xy: Matrix, shift: Array) -> Extended:
     shifts = xy.arrange(shift)[:, None]
     high = xy.values - shifts
     low = high + shifts
-    return Extended(high, np.subtract(xy.values, low, out=low))
+    np.subtract(xy.values, low, out=low)
+    return Extended(high, low) if xy.low is None else exact_sum(high, low + xy.low)
 
 
 def round_shift(moments: Moments, columns: Array) -> Array:
@@ -129,12 +142,15 @@ def accumulate(rows: Rows, shift: Array | None = None, *, precise: bool = False)
         block = from_first_rows(rows, lambda block: block)
         if block.rows.chunk.size == rows.source.size:  # they are all the rows, so read them once
             shift = rough_means(block.xy)
-            block.xy.values -= block.xy.arrange(shift)[:, None]
-            return block_moments(block.xy, block.mass, Census.of(block), shift, False).filled()
-    common = first_shift(rows) if shift is None else shift
+            census = Census.of(block)
+            return block_moments(block.xy.shifted(shift), block.mass, census, shift, False).filled()
+    common, design = first_shift(rows) if shift is None else shift, rows.design
+    take_ranges = rows.source.may_vanish
 
     def work(block: Block) -> Moments:
-        return block_moments(block.xy, block.mass, Census.of(block), common, precise)
+        census = Census.of(block, Domain.of(design, block) if take_ranges and len(block) else None)
+        moments = block_moments(block.xy, block.mass, census, common, precise)
+        return replace(moments, rounding=Rounding.of(design, block)) if precise else moments
 
     moments: Moments = rows.reduce(work, add, None if precise else common, empty=True)
     if not moments.census.n:
@@ -166,7 +182,7 @@ def from_first_rows[T](rows: Rows, work: Callable[[Block], T]) -> T:
                 return (work(block),)
         return None
 
-    heads = source.map(first_usable) if source.size is None else map(first_usable, source.chunks())
+    heads = map(first_usable, source.chunks()) if source.in_memory else source.map(first_usable)
     head = next(filter(None, heads), None)
     if head is None:
         raise no_rows(dict(rows.reduce(Census.of, add, None, empty=True).dropped))

@@ -89,8 +89,13 @@ class Targets:
         if self.z is None or not len(basis.aliased):
             return np.asarray(self.excess != 0)
         z = np.abs(self.z.to_array())
-        typical = 1e-8 * basis.column_lengths / basis.total_weight**0.5
-        slack = 1e-8 * z + np.outer(typical + 16 * EPSILON * np.abs(basis.shift[:-1]), z[0])
+        share = np.full(len(z), 1e-8)
+        if basis.column_errors is not None:
+            share += 4 * basis.column_errors[:-1] / np.maximum(basis.column_lengths, 1e-300)
+        typical = share * basis.column_lengths / basis.total_weight**0.5
+        slack = share[:, None] * z + np.outer(
+            typical + 16 * EPSILON * np.abs(basis.shift[:-1]), z[0]
+        )
         slack[0] = 16 * EPSILON * z[0]
         slack = slack[basis.first :]
         allowed = slack[basis.aliased] + np.abs(basis.aliases.T) @ slack[basis.solved]

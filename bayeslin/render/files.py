@@ -3,8 +3,8 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from bayeslin.errors import BayeslinError, import_extra
@@ -32,6 +32,17 @@ def check_suffix(path: PathLike) -> str:
     if suffix == ".docx":
         import_extra("docx", "word", "Writing a Word file")
     return suffix
+
+
+def require_not_read(path: PathLike, inputs: Iterable[str | int]) -> None:
+    """Refuse to write over an input, given by path or descriptor, under any of its names."""
+    for source in inputs:
+        with suppress(OSError):
+            if os.path.samestat(os.stat(os.path.expanduser(path)), os.stat(source)):
+                raise BayeslinError(
+                    f"Writing {os.fspath(path)!r} would replace a file that is being read. Choose "
+                    "another name."
+                )
 
 
 def write_document(document: Document, path: PathLike, *, standalone: bool = True) -> None:

@@ -9,12 +9,13 @@ from bayeslin.render.document import Document, Grid, Numeric
 from bayeslin.render.layout import flat_header, full_rows
 from bayeslin.render.text import printable
 
+FORMULA_START = r"\s*[-=+@]|[\t\r]"
 _LONE_NUMBER = re.compile(r"\(?(-?\d[\d,]*(?:\.\d+)?(?:e-?\d+)?%?)\)?")
 
 
 def spreadsheet_safe(text: str) -> str:
     """Text, behind an apostrophe if a spreadsheet would run it as a formula."""
-    return f"'{text}" if re.match(r"\s*[-=+@]|[\t\r]", text) else text
+    return f"'{text}" if re.match(FORMULA_START, text) else text
 
 
 def to_csv(document: Document) -> str:

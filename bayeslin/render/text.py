@@ -3,6 +3,7 @@
 import re
 import textwrap
 import unicodedata
+from typing import Any, TextIO
 
 from bayeslin.render.document import (
     Bullets,
@@ -17,6 +18,8 @@ from bayeslin.render.layout import columns, full_rows, group_runs
 
 _LINE = 100
 _GAP = "  "
+_SPELT = {"σ": "sigma", "ν": "nu", "²": "^2", "⁻": "^-", "¹": "1", "ᵀ": "'", "…": "..."}
+_SPELT |= {"·": "*", "×": "x", "−": "-", "–": "-", "±": "+/-", "ρ": "rho"}
 # Control codes, line separators, marks that reorder text, and what UTF-8 or XML cannot hold.
 _UNSAFE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -28,6 +31,30 @@ def printable(text: str) -> str:
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def encodable(text: str, stream: TextIO | None) -> str:
+    """Text that a stream can take: a sign that its encoding lacks is spelt out, or escaped."""
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    if text.isascii() or encoding.lower().startswith("utf"):
+        return text
+
+    def spelt(char: str) -> str:
+        lacking = not char.encode(encoding, "ignore")
+        return _SPELT.get(char, ascii(char)[1:-1]) if lacking else char
+
+    return "".join(map(spelt, text))
+
+
+def _for_stream(value: Any, stream: TextIO | None) -> Any:
+    """A document, or any part of one, with all its text made encodable."""
+    if isinstance(value, str):
+        return type(value)(encodable(value, stream))
+    if isinstance(value, list | tuple):
+        return [_for_stream(item, stream) for item in value]
+    if isinstance(value, Document | Heading | Paragraph | Bullets | Grid):
+        return type(value)(**{k: _for_stream(v, stream) for k, v in vars(value).items()})
+    return value
+
+
 def display_width(text: str) -> int:
     """Terminal cells taken: two for a wide character, none for a combining or invisible one."""
     if text.isascii():
@@ -36,7 +63,10 @@ def display_width(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in visible)
 
 
-def to_text(document: Document) -> str:
+def to_text(document: Document, stream: TextIO | None = None) -> str:
+    """If it is bound for a `stream`, it holds only what that can encode."""
+    if encodable("σ²⁻", stream) != "σ²⁻":
+        document = _for_stream(document, stream)
     blocks = [_underlined(document.title, "="), *map(_part, document.parts)]
     return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 

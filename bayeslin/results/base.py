@@ -1,6 +1,6 @@
 """What every kind of fit offers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from bayeslin.analysis import hypotheses, predictions
-from bayeslin.analysis.fitted import Domain, Fitted
+from bayeslin.analysis.fitted import Fitted
 from bayeslin.analysis.notes import Alarm, notes
 from bayeslin.arrays import Array
 from bayeslin.design import limits
-from bayeslin.design.binding import with_new_rows
+from bayeslin.design.binding import bind_new
 from bayeslin.design.rows import Rows
 from bayeslin.errors import BayeslinError, require_choice, warn
-from bayeslin.moments.solving import Solution, extend
+from bayeslin.moments.solving import Solution, domain_of, extend
 from bayeslin.moments.targets import Estimates, Inference, Prediction
 from bayeslin.results import labels
 from bayeslin.results.labels import DataFrame, Series, require_level
@@ -44,6 +44,16 @@ class Result[I: Inference](Printable):
             if isinstance(note, Alarm):
                 warn(note)
         return self
+
+    @property
+    def _fits(self) -> list["Result[Any]"]:
+        return [self]
+
+    @property
+    def _inputs(self) -> Sequence[str]:
+        """The files that the fit read, which nothing that we write may replace."""
+        rows = self._fitted.solution.rows
+        return rows.table.paths if rows and rows.table else ()
 
     def _by_term(self, values: Array, name: str) -> Series:
         return labels.series(values, self._fitted.design.names, name)
@@ -117,27 +127,23 @@ class Result[I: Inference](Printable):
         a missing value gives NaN.
         """
         fitted, level = self._fitted, require_level(level)
-
-        def gather(rows: Rows) -> DataFrame:
-            work = partial(predictions.predict_all, fitted.detached(), level=level)
-            parts = list(rows.map(work, fitted.basis.shift, empty=True))
-            values = np.hstack([np.empty((5, 0)), *(part.values for part in parts)])
-            table = labels.matrix(values.T, rows.source.index, Prediction._fields, copy=False)
-            table["extrapolated"] = np.concatenate(
-                [np.empty(0, bool), *(part.extrapolated for part in parts)]
-            )
-            table.attrs["notes"] = predictions.prediction_notes(
-                fitted, rows, sum(part.inestimable for part in parts)
-            )
-            table.attrs["scale"] = fitted.design.response
-            if fitted.design.transforms_response:
-                table.columns.name = fitted.design.response
-            return table
-
         if new is None:
-            return gather(fitted.rows("predict() without new rows"))
-        roles = {"weights": weights}
-        return with_new_rows(gather, fitted.design, new, roles, also=fitted.scale_design)
+            rows = fitted.rows("predict() without new rows")
+        else:
+            rows = bind_new(fitted.design, new, {"weights": weights}, also=fitted.scale_design)
+        work = partial(predictions.predict_all, fitted.detached(), level=level)
+        parts = list(rows.map(work, fitted.basis.shift, empty=True))
+        values = np.hstack([np.empty((5, 0)), *(part.values for part in parts)])
+        table = labels.matrix(values.T, rows.source.index, Prediction._fields, copy=False)
+        table["extrapolated"] = np.concatenate(
+            [np.empty(0, bool), *(part.extrapolated for part in parts)]
+        )
+        inestimable = sum(part.inestimable for part in parts)
+        table.attrs["notes"] = predictions.prediction_notes(fitted, rows, inestimable)
+        table.attrs["scale"] = fitted.design.response
+        if fitted.design.transforms_response:
+            table.columns.name = fitted.design.response
+        return table
 
     def estimate(self, expression: str | Sequence[str], level: float = 0.95) -> Series | DataFrame:
         """A sum of coefficients, such as "a - 2*b": its `value`, `se`, `lower` and `upper`.
@@ -157,10 +163,10 @@ class Result[I: Inference](Printable):
         estimates = Estimates(value + constant, se, lower + constant, upper + constant)
         return _labelled(estimates, expression, None if isinstance(expression, str) else texts)
 
-    def _over[T](self, data: Any, use: Callable[[Rows], T]) -> T:
+    def _over(self, data: Any) -> Rows:
         if data is None:
-            return use(self._fitted.rows("An average over the rows, unless given data=,"))
-        return with_new_rows(use, self._fitted.design, data, {})
+            return self._fitted.rows("An average over the rows, unless given data=,")
+        return bind_new(self._fitted.design, data, {})
 
     def slope(
         self,
@@ -179,9 +185,7 @@ class Result[I: Inference](Printable):
         from bayeslin.analysis.effects import slope
 
         level = require_level(level)
-        return _effects(
-            self._over(data, lambda rows: slope(self._fitted, rows, column, at, by, level)), column
-        )
+        return _effects(slope(self._fitted, self._over(data), column, at, by, level), column)
 
     def contrast(
         self,
@@ -201,9 +205,7 @@ class Result[I: Inference](Printable):
         from bayeslin.analysis.effects import contrast
 
         level = require_level(level)
-        effects = self._over(
-            data, lambda rows: contrast(self._fitted, rows, column, value, vs, at, by, level)
-        )
+        effects = contrast(self._fitted, self._over(data), column, value, vs, at, by, level)
         return _effects(effects, column)
 
     def check(self) -> "Checks":
@@ -233,14 +235,10 @@ class Result[I: Inference](Printable):
             if roles[role] is None and name is None:
                 raise BayeslinError(f"The fit had {role}, so the new rows need {role}= too.")
             roles[role] = name if roles[role] is None else roles[role]
-
-        def refit(new: Rows) -> Fitted[I]:
-            extended = extend(solution, new)
-            domain = fitted.domain + Domain.of(extended.basis, new)
-            return replace(self._refitted(extended), known_domain=domain)
-
-        options: dict[str, Any] = {"response": True, "missing": solution.missing}
-        return type(self)(with_new_rows(refit, fitted.design, rows, roles, **options))._announced()
+        new = bind_new(fitted.design, rows, roles, response=True, missing=solution.missing)
+        extended = extend(solution, new)
+        domain = fitted.domain + domain_of(extended.basis, new)
+        return type(self)(replace(self._refitted(extended), known_domain=domain))._announced()
 
     def _require_updatable(self) -> None:
         if self._fitted.solution.moments is None:

@@ -1,14 +1,15 @@
 """The two fits side by side."""
 
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from bayeslin.analysis.differences import Differences
 from bayeslin.render.document import Document, Paragraph
-from bayeslin.render.text import printable
+from bayeslin.render.text import encodable, printable
 from bayeslin.results import labels, summaries
-from bayeslin.results.base import draw
+from bayeslin.results.base import Result, draw
 from bayeslin.results.fit import Fit
 from bayeslin.results.labels import DataFrame, require_level
 from bayeslin.results.posterior import Posterior
@@ -39,6 +40,14 @@ class Comparison(Printable):
     def notes(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.ols.notes + self.bayes.notes))
 
+    @property
+    def _fits(self) -> list[Result[Any]]:
+        return [self.ols, self.bayes]
+
+    @property
+    def _inputs(self) -> list[str]:
+        return [*self.ols._inputs, *self.bayes._inputs]
+
     @cached_property
     def _differences(self) -> Differences:
         return Differences(self.ols._fitted, self.bayes._fitted)
@@ -60,7 +69,7 @@ class Comparison(Printable):
     def explain(self) -> Summary:
         """Each difference that matters, traced to its cause."""
         sentences = self._differences.explanation()
-        text = Summary("\n".join(map(printable, sentences)))
+        text = Summary(encodable("\n".join(map(printable, sentences)), sys.stdout))
         text.document = Document("", [*map(Paragraph, sentences)])
         return text
 

@@ -10,8 +10,8 @@ from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
 from bayeslin.bayesian.exact import Exact
 from bayeslin.bayesian.sampled import Sampled
-from bayeslin.design.binding import with_new_rows
-from bayeslin.design.rows import Block, Rows
+from bayeslin.design.binding import bind_new
+from bayeslin.design.rows import Block
 from bayeslin.errors import BayeslinError, require_whole, warn
 from bayeslin.moments.solving import Solution
 from bayeslin.render.document import Document
@@ -113,19 +113,18 @@ class Posterior(Result[Exact | Sampled]):
             random = np.random.default_rng([seed, block.rows.chunk.start])
             return np.vstack([block.rows.positions, replicate(model, prior, block, random)])
 
-        def simulate(rows: Rows) -> DataFrame:
-            if count * (size := rows.source.size or self.n) > PREDICTIVE_CELLS:
-                raise BayeslinError(
-                    f"{count:,} draws for {size:,} rows pass the limit of {PREDICTIVE_CELLS:,} "
-                    "values. Ask for fewer draws, or pass some of the rows."
-                )
-            values = rows.positioned().collect(work, model.basis.shift)
-            columns = labels.row_labels(rows.source.index, values[0].astype(int))
-            return labels.matrix(values[1:], None, columns, copy=False)
-
         if new is None:
-            return simulate(fitted.rows("prior_predictive() without new rows"))
-        return with_new_rows(simulate, fitted.design, new, {}, also=fitted.scale_design)
+            rows = fitted.rows("prior_predictive() without new rows")
+        else:
+            rows = bind_new(fitted.design, new, {}, also=fitted.scale_design)
+        if count * (size := rows.source.size or self.n) > PREDICTIVE_CELLS:
+            raise BayeslinError(
+                f"{count:,} draws for {size:,} rows pass the limit of {PREDICTIVE_CELLS:,} "
+                "values. Ask for fewer draws, or pass some of the rows."
+            )
+        values = rows.positioned().collect(work, model.basis.shift)
+        columns = labels.row_labels(rows.source.index, values[0].astype(int))
+        return labels.matrix(values[1:], None, columns, copy=False)
 
     def loo(self) -> "Loo":
         """The expected log predictive density, each row left out in turn: `elpd`, `se` and `p`."""

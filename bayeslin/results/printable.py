@@ -1,5 +1,7 @@
 """Results that print as text in a terminal and as HTML in a notebook."""
 
+import sys
+
 from bayeslin.render.document import Document
 from bayeslin.render.text import to_text
 
@@ -19,7 +21,7 @@ class Summary(str):
 
 
 def summary_of(document: Document) -> Summary:
-    summary = Summary(to_text(document).rstrip("\n"))
+    summary = Summary(to_text(document, sys.stdout).rstrip("\n"))
     summary.document = document
     return summary
 

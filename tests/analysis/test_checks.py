@@ -5,7 +5,7 @@ from scipy import stats
 from scipy.signal import lfilter
 
 import bayeslin as bl
-from bayeslin.io import memory
+from bayeslin.io import source
 
 
 def simulated(n, seed=0, fault=None):
@@ -77,7 +77,7 @@ def test_blocks_and_correct_weights_change_nothing(monkeypatch):
     data = simulated(300, fault="constant variance").assign(k=np.arange(300) % 13)
     options = {"formula": "y ~ x + z + C(k)", "data": data, "weights": np.exp(-0.8 * data.x)}
     whole = bl.bayes(**options).check()
-    monkeypatch.setattr(memory, "CHUNK_ROWS", 37)
+    monkeypatch.setattr(source, "CHUNK_ROWS", 37)
     assert whole.ok
     pd.testing.assert_frame_equal(bl.bayes(**options).check().table(), whole.table())
 

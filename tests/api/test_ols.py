@@ -113,7 +113,7 @@ def test_many_blocks_agree_with_lapack(large, order):
 
 
 def test_no_copy_of_the_data_is_made(large, monkeypatch):
-    monkeypatch.setattr("bayeslin.parallel.CORES", 2)
+    monkeypatch.setattr("bayeslin.parallel.cores", lambda: 2)
     tracemalloc.start()
     bl.ols(*large)
     peak = tracemalloc.get_traced_memory()[1]

@@ -126,7 +126,7 @@ def test_one_mask_covers_everything(eight):
     assert fit.n == 7 and "Dropped 1 row: 1 with x missing." in fit.notes
     close(bl.ols("y ~ center(x)", holed).coef, [8.571428571, 1.474637681])
     assert bl.ols("y ~ I(x > 4)", holed).n == 7
-    with pytest.raises(bl.BayeslinError, match="x is missing in row 2"):
+    with pytest.raises(bl.BayeslinError, match=r"x is missing in row 1 \(at position 2"):
         bl.ols("y ~ x", holed, missing="raise")
 
 

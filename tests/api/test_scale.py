@@ -160,7 +160,7 @@ def test_an_update_keeps_centres_and_can_end_aliasing(eight):
 
 
 def test_an_update_refuses_what_needs_the_old_rows(eight):
-    with pytest.raises(bl.BayeslinError, match="'d' in row 0"):
+    with pytest.raises(bl.BayeslinError, match="'d' in row 6"):
         bl.ols("y ~ g", eight[:6]).update(eight[6:])
     with pytest.raises(bl.BayeslinError, match="HC1 standard errors need the old rows"):
         bl.ols("y ~ x", eight, se="HC1").update(eight)

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayeslin as bl
-from bayeslin.api import storage
+from bayeslin.storage import archive, schema
 
 SAMPLES = Path(__file__).parent / "saved"
 FORMULA = "log(mpg) ~ poly(hp, 2) + bs(wt, df=4) + C(cyl, Sum) + scale(qsec) + offset(am / 9)"
@@ -50,15 +50,34 @@ def test_models_saved_in_every_released_format_still_open(mtcars, tmp_path, path
     assert str(bl.load(tmp_path / "again")) == str(model)
 
 
-def test_the_samples_cover_the_current_format():
-    """A change to any saved field fails here, until it has a version, a migration and samples."""
-    found = {}
-    for path in (SAMPLES / f"version-{storage.VERSION}").glob("*.bayeslin"):
-        records = json.loads(zipfile.ZipFile(path).read("model.json"))["records"]
-        found |= {record["type"]: list(record["fields"]) for record in records}
-    assert found == {
-        name: list(storage.stored_fields(kind)) for name, kind in storage.RECORDS.items()
-    }
+def keys_in(content, within=""):
+    """Every key of a file's sections, after the type or the key that holds it."""
+    if isinstance(content, list):
+        return {key for item in content for key in keys_in(item, within)}
+    if not isinstance(content, dict) or content.keys() & {"array", "float"}:
+        return set()
+    own = {f"{content.get('type', within)}.{key}" for key in content}
+    return own.union(*(keys_in(item, key) for key, item in content.items()))
+
+
+def test_the_format_is_that_of_its_samples(tmp_path):
+    """A key that is added, lost or renamed fails here, and the samples hold every type."""
+    types = set()
+    for path in (SAMPLES / f"version-{archive.VERSION}").glob("*.bayeslin"):
+        bl.save(bl.load(path), tmp_path / "again")
+        saved, again = (
+            keys_in(json.loads(zipfile.ZipFile(file).read("model.json")))
+            for file in (path, tmp_path / "again")
+        )
+        assert saved == again
+        types |= {key.removesuffix(".type") for key in saved if key.endswith(".type")}
+    assert types == {*schema.STATE.sections, *schema.PRIOR.sections, *schema.FITS.sections}
+
+
+def test_any_column_name_can_be_saved(eight, tmp_path):
+    data = eight.rename(columns={"x": "array", "z": "float", "g": "type"})
+    bl.save(fit := bl.bayes("y ~ .", data, priors={"array": bl.Normal(0, 1)}), tmp_path / "m")
+    assert bl.load(tmp_path / "m").predict(data).equals(fit.predict(data))
 
 
 def test_a_saved_model_holds_no_rows_and_no_unused_column(tmp_path):
@@ -90,7 +109,7 @@ def test_damaged_and_newer_files_get_a_clear_error(mtcars, tmp_path, monkeypatch
         except bl.BayeslinError as error:
             assert "damaged" in str(error)
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "VERSION", 99)
+        patch.setattr(archive, "VERSION", 99)
         bl.save(fit, path)
     with pytest.raises(bl.BayeslinError, match="version 99, from a newer bayeslin"):
         bl.load(path)

@@ -7,7 +7,7 @@ from bayeslin.bayesian.draws import Sampling
 from bayeslin.bayesian.noise import with_scale
 from bayeslin.bayesian.presets import build_model, specify
 from bayeslin.bayesian.sampled import sample_posterior
-from bayeslin.design.binding import with_selection
+from bayeslin.design.binding import bind
 from bayeslin.design.formula.parser import parse_formula
 from bayeslin.moments.solving import solve
 
@@ -15,14 +15,12 @@ USUAL = Sampling(1000, 4, 1)
 
 
 def build(formula, data, priors=None, sigma=None, noise="normal", scale=None, **roles):
-    def use(selection):
-        solution, specification = solve(selection.rows()), specify(priors, sigma, noise)
-        if scale:
-            design = selection.rows(parse_formula(scale)).design
-            specification = with_scale(specification, design, solution.rows)
-        return build_model(solution.design, solution.basis, specification), solution.rows
-
-    return with_selection(use, formula, data, roles, also=scale)
+    selection = bind(formula, data, roles, also=scale)
+    solution, specification = solve(selection.rows()), specify(priors, sigma, noise)
+    if scale:
+        design = selection.rows(parse_formula(scale)).design
+        specification = with_scale(specification, design, solution.rows)
+    return build_model(solution.design, solution.basis, specification), solution.rows
 
 
 def sample(*arguments, sampling=USUAL, **options):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import bayeslin as bl
-from bayeslin.design.binding import with_selection
+from bayeslin.design.binding import bind
 from bayeslin.design.formula import summaries
 
 random = np.random.default_rng(0)
@@ -21,7 +21,7 @@ DATA = pd.DataFrame(random.uniform(1, 3, (300, 3)), columns=["y", "x", "z"]).ass
 
 
 def design_matrix(terms, data=DATA):
-    rows = with_selection(lambda selection: selection.rows(), f"y ~ {terms}", data, {})
+    rows = bind(f"y ~ {terms}", data, {}).rows()
     values = rows.collect(lambda block: block.x.to_array(), None)[rows.design.first :]
     return pd.DataFrame(values.T, columns=rows.design.names)
 

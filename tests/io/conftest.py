@@ -2,13 +2,17 @@ import numpy as np
 import pytest
 
 from bayeslin.io.columns import Labels
-from bayeslin.io.opening import open_table
+from bayeslin.io.opening import open_dataset
 
 
 def _plain(column):
     if isinstance(column, Labels):
         return [None if code < 0 else column.levels[code] for code in column.codes.tolist()]
     return [None if value != value else value for value in np.asarray(column, float).tolist()]
+
+
+def choose(data, names, labels=()):
+    return open_dataset(data, names).select({n: "label" if n in labels else "any" for n in names})
 
 
 @pytest.fixture
@@ -28,8 +32,8 @@ def values():
 @pytest.fixture
 def read(values):
     def read(data, names=None, labels=()):
-        table = open_table(data)
-        return values(table.select(names or table.names, labels))
+        table = open_dataset(data, names or ())
+        return values(choose(table, names or table.names, labels))
 
     return read
 

@@ -1,3 +1,4 @@
+import bz2
 import datetime as dt
 import gzip
 import io
@@ -9,11 +10,13 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import polars as pl
+import pyreadstat
 import pytest
 
 from bayeslin.errors import BayeslinError
-from bayeslin.io.opening import open_table
+from bayeslin.io.opening import open_dataset
 from bayeslin.io.options import File
+from tests.io.conftest import choose
 
 CLEAN = "y,x,g\n3.5,1,a\n5.25,,b c\n-4.5,3,Zoë\n"
 EXPECTED = {"y": [3.5, 5.25, -4.5], "x": [1, None, 3], "g": ["a", "b c", "Zoë"]}
@@ -60,7 +63,7 @@ def test_formats_by_path_and_on_standard_input(write, save, read, monkeypatch):
 def test_stata_value_labels_are_declared(tmp_path):
     frame = pd.DataFrame({"g": pd.Categorical(["low", "high"], ["low", "high"]), "x": [1, 2]})
     frame.to_stata(tmp_path / "data.dta")
-    labels = next(open_table(tmp_path / "data.dta").select(["g"]).chunks()).columns["g"]
+    labels = next(choose(tmp_path / "data.dta", ["g"]).chunks()).columns["g"]
     assert (labels.levels, labels.declared) == (("low", "high"), True)
 
 
@@ -84,8 +87,8 @@ def test_reference_files_give_the_fits_of_r(reference, read):
     [
         (CLEAN + "7,8", "Line 5 of .*data.csv has 2 fields"),
         (CLEAN + "7,8,a,b\n1,2\n", "Line 5 of .*data.csv has 4 fields"),
-        (CLEAN + '7,8,"a\n9,1,b\n', "Line 5 of .*data.csv has a quote"),
-        (CLEAN + '7,8,"a\n9,1,"b"\n', "Line 5 of .*data.csv has a quote"),
+        (CLEAN + '"7,8,a\n9,1,b\n', "Line 5 of .*data.csv has a quote"),
+        (CLEAN + '7,8,"a\nlong remark, cut', "Line 5 of .*data.csv has a quote"),
         (gzip.compress((CLEAN + "1,2,a\n" * 5000).encode())[:-12], "data.csv.*cut short"),
         (CLEAN.encode("cp1252"), "data.csv.*--encoding"),
         ("", "data.csv is empty"),
@@ -119,7 +122,7 @@ def test_edges(save, read, tmp_path):
 
 
 def test_a_small_file_is_kept_as_it_was_opened(save, read):
-    table = open_table(save(CLEAN))
+    table = open_dataset(save(CLEAN))
     save("y\n0\n")
     assert read(table) == EXPECTED
 
@@ -146,7 +149,7 @@ def test_a_workbook(tmp_path, read):
         assert (repr(found["id"]), found["day"]) == ("[7, 8, 7]", [1, 1.5, None])
         assert found["g"] == ["None", "007", None]
     with pytest.raises(BayeslinError, match=r"'Data', use --sheet"):
-        read(path, ["x"])
+        read(File(path, sheet=1), ["x"])
     with pytest.raises(BayeslinError, match=r"row 7 of .*'oops'"):
         read(File(path, sheet="Data"), ["bad"])
 
@@ -155,9 +158,71 @@ def test_files_are_read_without_heavy_imports(save, tmp_path):
     pl.DataFrame(EXPECTED).write_parquet(tmp_path / "data.parquet")
     pl.DataFrame(EXPECTED).write_excel(tmp_path / "data.xlsx")
     script = (
-        "import sys; from bayeslin.io.opening import open_table\n"
-        "for path in sys.argv[1:]: open_table(path).select(['y', 'x', 'g'])\n"
-        "print({'pandas', 'pyarrow', 'dask', 'tqdm'} & set(sys.modules))"
+        "import sys; from bayeslin.io.opening import open_dataset\n"
+        "for path in sys.argv[1:]: open_dataset(path).select(dict.fromkeys('yxg', 'any'))\n"
+        "print({'pandas', 'polars', 'dask', 'tqdm'} & set(sys.modules))"
     )
     paths = [save(CLEAN), tmp_path / "data.parquet", tmp_path / "data.xlsx"]
     assert subprocess.check_output([sys.executable, "-c", script, *paths]).strip() == b"set()"
+
+
+ROWS = "3,1\n5,2\n4,3\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "y,x\n" + ROWS + "Source: the office, 2024\n",
+        "y,x\n" + ROWS + ",\nNote,\nProvisional,\n",
+        "y,x\n" + ROWS + "\nsum,count\n64,36\n70,40\n",
+        "y,x\n" + ROWS + "\na,b,c\n1,2,3\n",
+        "y,x\n" + ROWS + "Yearly\ny,x\n64,36\n",
+        "y,x\n3,1\n# checked, 2\n5,2\n\ufeffy,x\n4,3\n",
+        "Made,today\nBy,me\ny,x\n" + ROWS,
+        "# y x\n3 1\n5 2\n4 3\n",
+        "# y against x\n" * 150 + "y\tx\n" + ROWS.replace(",", "\t"),
+        'y,x\n"a",3,1\n"b",5,2\n"c",4,3\n',
+        'y   x\tname\n3   1\t"a b"\n5   2\t"c d e"\n4   3\t"f"\n',
+        'y,x,note\n3,1,"first\n\ny,x,note\nend"\n5,2,\n4,3,\n',
+        'y,note,x\n3,"open,1\n5,ok,2\n4,shut",3\n',
+        "id,y,x\n#1,3,1\n#2,5,2\n#3,4,3\n",
+        '[{"y": 3, "x": 1, "z": "a"}, {"y": 5, "x": 2, "z": 1}, {"y": 4, "x": 3}]',
+        bz2.compress(b"y,x\n" + ROWS.encode()),
+    ],
+)
+def test_the_table_is_found_among_other_lines(content, save, read):
+    assert read(save(content), ["y", "x"]) == {"y": [3, 5, 4], "x": [1, 2, 3]}
+
+
+def test_one_column_of_words_is_not_split_at_its_spaces(save, read):
+    assert read(save("g\nGroup 1\nGroup 2\n"), ["g"]) == {"g": ["Group 1", "Group 2"]}
+
+
+def test_another_column_settles_the_thousands(save, read):
+    assert read(save('x,z\n"2,852","1,448.59"\n7,1\n'), ["x"]) == {"x": [2852, 7]}
+    assert read(save("x;z\n2.852;1.448,59\n7;1\n"), ["x"]) == {"x": [2852, 7]}
+
+
+def test_sheets_are_chosen_by_the_columns_wanted(tmp_path, read):
+    book = openpyxl.Workbook()
+    book.active.append(["About these data"])
+    for name, row in {"A": ["y", "x"], "B": ["y", "z"]}.items():
+        sheet = book.create_sheet(name)
+        sheet.append(row), sheet.append([1, 2])
+    book.save(path := tmp_path / "book.xlsx")
+    assert read(path, ["y", "z"]) == {"y": [1], "z": [2]}
+    with pytest.raises(BayeslinError, match=r"'A' and 'B' each have.*--sheet"):
+        read(path, ["y"])
+
+
+def test_a_sas_transport_file(tmp_path, read):
+    pyreadstat.write_xport(pd.DataFrame(EXPECTED), tmp_path / "data.xpt")
+    assert read(tmp_path / "data.xpt") == EXPECTED
+
+
+def test_an_unread_format_is_named_and_no_encoding_is_guessed(save, read):
+    with pytest.raises(BayeslinError, match=r"an R data file \(\.rds\)"):
+        read(save(gzip.compress(b"X\n\0\0\0\3\xff"), "data"))
+    with pytest.raises(BayeslinError, match=r"--encoding \(in") as refusal:
+        read(save(CLEAN.encode("utf-16")))
+    assert "1252" not in str(refusal.value)

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pytest
 
 from bayeslin.errors import BayeslinError
-from bayeslin.io.opening import open_arrays, open_table
+from bayeslin.io.opening import open_arrays, open_dataset
+from tests.io.conftest import choose
 
 NOON = dt.datetime(1970, 1, 3, 12)
 EAST = dt.timezone(dt.timedelta(hours=6))
@@ -45,7 +46,7 @@ HOLDERS = {
 @pytest.mark.parametrize("holder", HOLDERS)
 def test_every_type_reads_the_same_from_every_library(holder, values):
     for array, kind, expected in TYPES:
-        source = open_table(HOLDERS[holder](pa.table({"x": array}))).select(["x"])
+        source = choose(HOLDERS[holder](pa.table({"x": array})), ["x"])
         assert (source.kinds["x"], values(source)["x"]) == (kind, expected), array.type
 
 
@@ -76,20 +77,20 @@ def test_levels_keep_the_type_of_the_data(column, levels, read):
     ],
 )
 def test_a_declared_order_is_kept(column):
-    labels = next(open_table({"g": column}).select(["g"]).chunks()).columns["g"]
+    labels = next(choose({"g": column}, ["g"]).chunks()).columns["g"]
     assert (labels.levels, labels.codes.tolist(), labels.declared) == (("2", "1"), [1, 0], True)
 
 
 def test_long_numeric_columns_are_not_copied():
     frame = pd.DataFrame({"x": np.arange(3_000_000, dtype=np.int32)})
-    column = next(open_table(frame).select(["x"]).chunks()).columns["x"]
+    column = next(choose(frame, ["x"]).chunks()).columns["x"]
     assert column.dtype == np.int32
     assert np.shares_memory(column, frame["x"].to_numpy())
 
 
 def test_a_column_in_pieces_is_read_and_pickled():
     frame = pl.concat([pl.DataFrame({"x": np.arange(500_000.0)})] * 3, rechunk=False)
-    source = pickle.loads(pickle.dumps(open_table(frame).select(["x"])))
+    source = pickle.loads(pickle.dumps(choose(frame, ["x"])))
     joined = np.concatenate(list(source.map(lambda chunk: chunk.columns["x"])))
     np.testing.assert_array_equal(joined, frame["x"].to_numpy())
 
@@ -97,7 +98,7 @@ def test_a_column_in_pieces_is_read_and_pickled():
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, dict])
 def test_a_table_ignores_later_edits(make, read):
     data = make({"x": np.array([1.0, 2.0]), "g": ["a", "b"]})
-    table = open_table(data)
+    table = open_dataset(data)
     if make is dict:
         data["x"][0], data["g"][0] = 9, "z"
     else:

@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 from bayeslin.errors import BayeslinError
-from bayeslin.io.opening import open_arrays, open_table
+from bayeslin.io.opening import open_arrays
+from tests.io.conftest import choose
 
 
 @pytest.fixture
@@ -27,7 +28,7 @@ def frame():
 def test_partitions_give_the_result_in_memory(frame, values):
     parted = dd.from_pandas(frame, npartitions=20)
     sources = [
-        open_table(data[(data.i > 1) & ((data.i < 10) | (data.i > 15))]).select(list(frame))
+        choose(data[(data.i > 1) & ((data.i < 10) | (data.i > 15))], list(frame))
         for data in (frame, parted)
     ]
     assert values(pickle.loads(pickle.dumps(sources[1]))) == values(sources[0])
@@ -35,7 +36,7 @@ def test_partitions_give_the_result_in_memory(frame, values):
 
 
 def test_reduce_keeps_the_order_and_positions_are_global(frame):
-    source = open_table(dd.from_pandas(frame, npartitions=20)).select(["i"])
+    source = choose(dd.from_pandas(frame, npartitions=20), ["i"])
     assert source.reduce(lambda c: c.columns["i"].tolist(), operator.add) == list(range(40))
     assert source.reduce(lambda c: None, operator.add) is None
     assert list(source.positioned().map(lambda c: c.start)) == list(range(0, 40, 2))
@@ -50,12 +51,12 @@ def test_a_glance_computes_one_partition(frame):
         return frame[["i"]]
 
     parted = dd.from_delayed([dask.delayed(part)(i) for i in range(9)], meta=frame[["i"]][:0])
-    assert next(open_table(parted).select(["i"]).map(lambda chunk: chunk.size)) == 40
+    assert next(choose(parted, ["i"]).map(lambda chunk: chunk.size)) == 40
     assert computed == [0]
 
 
 def test_unknown_categories_have_no_declared_order(frame, values):
-    source = open_table(dd.from_pandas(frame, npartitions=10).astype({"g": "category"})).select("g")
+    source = choose(dd.from_pandas(frame, npartitions=10).astype({"g": "category"}), "g")
     assert values(source)["g"] == frame["g"].tolist()
     assert not any(chunk.columns["g"].declared for chunk in source.chunks())
 

@@ -8,22 +8,25 @@ import numpy as np
 import polars as pl
 import pytest
 
+from bayeslin import parallel
 from bayeslin.errors import BayeslinError
-from bayeslin.io import delimited, files, streaming
-from bayeslin.io.base import CHUNK_ROWS, TypesRevised
-from bayeslin.io.opening import open_table
+from bayeslin.io import delimited, origin, streaming
+from bayeslin.io.opening import open_dataset
+from bayeslin.io.source import CHUNK_ROWS
+from tests.io.conftest import choose
 
 
 @pytest.fixture
 def stream(monkeypatch):
     """Open a file as if it were large, to be read in blocks of a few dozen rows."""
 
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 256)
+    monkeypatch.setattr(streaming, "KEPT_BYTES", 1000)
+
     def stream(data):
         with monkeypatch.context() as patch:
-            patch.setattr(files, "EAGER_BYTES", 0)
-            patch.setattr(delimited, "EAGER_BYTES", 0)
-            patch.setattr(delimited, "BLOCK_BYTES", 256)
-            return open_table(data)
+            patch.setattr(origin, "EAGER_BYTES", 0)
+            return open_dataset(data)
 
     return stream
 
@@ -45,28 +48,22 @@ def ending(early, late):
         ("01/02/2024", ["01/13/2024"], []),
         ("1", ["NA", "2"], ["x"]),
         ('"two\nlines"', ['5" nail'], []),
+        ("1", list("abc") * 99, []),
+        ("1", ["a"], ["x"]),
+        ("true", ["maybe"], []),
+        ("1", ["", "2\n\nSource: a survey"], []),
+        ("1", ["2\ni;x\n151;3"], []),
+        ("1", ["2\n\nYearly\ni;x\n7;8;9", *["9"] * 99], []),
     ],
 )
 def test_late_rows_give_the_result_in_memory(early, late, labels, save, stream, values):
     path = save(ending(early, late))
-    whole, source = (table.select(["i", "x"], labels) for table in (open_table(path), stream(path)))
-    assert source.size is None
+    whole, source = (
+        choose(table, ["i", "x"], labels) for table in (open_dataset(path), stream(path))
+    )
+    assert not source.in_memory
     assert values(source) == values(source) == values(whole)
     assert (source.kinds, source.notes) == (whole.kinds, whole.notes)
-
-
-@pytest.mark.parametrize(
-    ("early", "late", "labels"),
-    [("1", list("abc") * 99, []), ("1", ["a"], ["x"]), ("true", ["maybe"], [])],
-)
-def test_a_late_change_of_kind_asks_for_a_new_start(
-    early, late, labels, save, stream, values, read
-):
-    path = save(ending(early, late))
-    table = stream(path)
-    with pytest.raises(TypesRevised):
-        values(table.select(["x"], labels))
-    assert read(table, ["x"], labels) == read(path, ["x"], labels)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +82,7 @@ def test_late_trouble_is_an_error(early, late, message, save, stream, read):
 
 def test_a_messy_compressed_file_streams_and_pickles(save, stream, values):
     path = save(gzip.compress(("Title\n\n" + ending("0,5", ["***"])).replace("\n", "\r").encode()))
-    source = pickle.loads(pickle.dumps(stream(path).select(["i", "x"])))
+    source = pickle.loads(pickle.dumps(choose(stream(path), ["i", "x"])))
     assert values(source) == {"i": list(range(151)), "x": [0.5] * 150 + [None]}
     *_, last = source.chunks()
     assert last.start == last.columns["i"][0] > 0
@@ -99,7 +96,7 @@ def test_long_standard_input_can_be_read_twice(stream, read, monkeypatch):
 
 
 def test_a_file_that_changes_is_named(save, stream, values):
-    source = stream(save(ending("1", []))).select(["x"])
+    source = choose(stream(save(ending("1", []))), ["x"])
     values(source)
     save(ending("1", ["2"]))
     with pytest.raises(BayeslinError, match=r"data\.csv was changed"):
@@ -107,7 +104,7 @@ def test_a_file_that_changes_is_named(save, stream, values):
 
 
 def test_a_glance_leaves_no_threads_behind(save, stream):
-    source, before = stream(save(ending("1", ["2"] * 999))).select(["i"]), threading.active_count()
+    source, before = choose(stream(save(ending("1", ["2"] * 999))), ["i"]), threading.active_count()
     assert next(filter(None, source.map(lambda chunk: chunk.size))) < 150
     assert threading.active_count() == before
 
@@ -116,7 +113,7 @@ def test_several_files_are_one_table(save, read, tmp_path):
     paths = [save("x,g\n1,a\n", "a.csv"), save("x,g\n", "b.csv"), save("g;x\nb;2,5\n", "c.csv")]
     for data in (paths, tmp_path / "*.csv", tmp_path):
         assert read(data) == {"x": [1, 2.5], "g": ["a", "b"]}
-    assert [chunk.start for chunk in open_table(paths).select(["x"]).chunks()] == [0, 1]
+    assert [chunk.start for chunk in choose(paths, ["x"]).chunks()] == [0, 1]
     with pytest.raises(BayeslinError, match=r"d\.csv and .*a\.csv have different columns"):
         read([*paths, save("x,h\n1,a\n", "d.csv")])
 
@@ -146,14 +143,14 @@ def test_long_parquet_and_lazy_frames_come_in_bounded_chunks(tmp_path):
     rows = 40 * CHUNK_ROWS + 5
     pl.DataFrame({"i": np.arange(rows)}).write_parquet(path := tmp_path / "long.parquet")
     for data in (path, pl.scan_parquet(path)):
-        chunks = list(open_table(data).select(["i"]).chunks())
+        chunks = list(choose(data, ["i"]).chunks())
         assert all(c.size <= 2 * CHUNK_ROWS and c.start == c.columns["i"][0] for c in chunks)
         assert np.array_equal(np.concatenate([c.columns["i"] for c in chunks]), np.arange(rows))
 
 
 @pytest.mark.parametrize("terminal", [True, False])
 def test_progress_shows_only_on_a_terminal(terminal, save, stream, read, monkeypatch, capsys):
-    monkeypatch.setattr(streaming, "PROGRESS_DELAY", 0)
+    monkeypatch.setattr(parallel, "PROGRESS_DELAY", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     read(stream(save(ending("1", []))))
     assert ("Reading" in capsys.readouterr().err) == terminal

@@ -3,8 +3,8 @@ import datetime as dt
 import pytest
 
 from bayeslin.errors import BayeslinError
-from bayeslin.io.opening import open_table
 from bayeslin.io.options import File
+from tests.io.conftest import choose
 
 DAY = (dt.date(2024, 1, 31) - dt.date(1970, 1, 1)).days
 
@@ -24,7 +24,7 @@ def column(save):
 def test_missing_marks_among_numbers_are_counted(mark, column, values):
     words = ["1.5", mark, " 2 ", mark, ""]
     for data in ({"x": words}, column(words)):
-        source = open_table(data).select(["x"])
+        source = choose(data, ["x"])
         assert values(source) == {"x": [1.5, None, 2, None, None]}
         assert f"{mark!r} in 2 rows" in source.notes[0]
 
@@ -56,7 +56,7 @@ def test_measurements_never_become_labels_unasked(words, column, read):
 
 def test_among_labels_none_is_a_level_and_na_is_not(column, values, read):
     words = ["None", "NA", "Low", ""]
-    source = open_table(column(words)).select(["x"])
+    source = choose(column(words), ["x"])
     assert values(source)["x"] == ["None", None, "Low", None]
     assert "'NA' in 1 row is missing" in source.notes[0]
     assert read(column([*words, "?"], na=["?"]))["x"] == ["None", None, "Low", None, None]
@@ -66,14 +66,13 @@ def test_among_labels_none_is_a_level_and_na_is_not(column, values, read):
     ("words", "kind"),
     [
         (["1", "2", "1", "2"], "label"),
-        (["01", "2", "3"], "label"),
-        (["1", "2", "3"], "number"),
+        (["01", "2", "2"], "label"),
         (["1", "2", "1", "2", "?"], "number"),
-        ([str(i % 21) for i in range(100)], "number"),
+        ([str(i % 21) for i in range(100)], "label"),
     ],
 )
 def test_whole_numbers_as_strings_in_a_frame(words, kind):
-    source = open_table({"x": words}).select(["x"])
+    source = choose({"x": words}, ["x"])
     assert source.kinds["x"] == kind
     assert f"taken as {kind}s" in source.notes[-1]
 
@@ -134,7 +133,7 @@ def test_a_number_called_missing_is_so_in_any_spelling(column, read):
     ],
 )
 def test_spellings_of_dates(word, fraction, values):
-    source = open_table({"x": [word, "NA"]}).select(["x"])
+    source = choose({"x": [word, "NA"]}, ["x"])
     assert (source.kinds["x"], values(source)["x"]) == ("date", [DAY + fraction, None])
 
 
@@ -153,6 +152,6 @@ def test_codes_with_digits_stay_labels(words, column, read):
 
 def test_na_in_a_file_is_missing_among_words_and_a_place_among_codes(tmp_path, values):
     (tmp_path / "r.csv").write_text('"sex","region"\n"male","EU"\nNA,"NA"\n"female","APAC"\n')
-    source = open_table(tmp_path / "r.csv").select(["sex", "region"])
+    source = choose(tmp_path / "r.csv", ["sex", "region"])
     assert values(source) == {"sex": ["male", None, "female"], "region": ["EU", "NA", "APAC"]}
     assert "'NA' in 1 row is missing" in source.notes[0] and "taken as a label" in source.notes[1]

@@ -21,7 +21,7 @@ def repeated(data, counts):
 
 
 def small_blocks(size=23):
-    return patch("bayeslin.io.memory.CHUNK_ROWS", size)
+    return patch("bayeslin.io.source.CHUNK_ROWS", size)
 
 
 def close(actual, expected, rtol=1e-8, atol=1e-12):

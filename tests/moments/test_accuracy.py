@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import bayeslin as bl
 from bayeslin.extended import Extended
-from bayeslin.io import memory
+from bayeslin.io import source
 from tests.exact_arithmetic import solve_exactly
 
 NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley"]
@@ -85,7 +85,7 @@ def test_block_size_changes_nothing(monkeypatch, rows, terms):
     data = data.assign(y=random.normal(size=150), h=data.h.astype("category"), w=data.t % 3)
     data.loc[:9, "y"] = np.nan
     whole = bl.ols(f"y ~ {terms}", data, weights="w")
-    monkeypatch.setattr(memory, "CHUNK_ROWS", rows)
+    monkeypatch.setattr(source, "CHUNK_ROWS", rows)
     split = bl.ols(f"y ~ {terms}", data, weights="w")
     assert_allclose(split.table(), whole.table(), rtol=1e-9)
     assert_allclose(split.residuals, whole.residuals, atol=1e-11)

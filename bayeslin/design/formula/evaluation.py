@@ -7,13 +7,26 @@ from typing import Any
 import numpy as np
 
 from bayeslin.design.formula.contrasts import Categorical, Coding
-from bayeslin.design.formula.expressions import Call, Constant, Expression, Learned, Variable
+from bayeslin.design.formula.expressions import (
+    Call,
+    Constant,
+    Expression,
+    Learned,
+    Variable,
+    spell,
+    variables,
+)
 from bayeslin.design.formula.functions import COMPARISONS, FUNCTIONS, LOGICAL
 from bayeslin.design.formula.transforms import Frozen, Scale
 from bayeslin.errors import BayeslinError
 from bayeslin.io.columns import Column, Kind, Labels
+from bayeslin.io.stored import exact_numbers
 
-type State = Mapping[str, Frozen | Coding]
+type State = Mapping[str, Frozen | Coding | str]  # by label, and time zones by `zone_key`
+
+
+def zone_key(name: str) -> str:
+    return f"time zone of {name}"
 
 
 def kind_of(expression: Expression, kinds: Mapping[str, Kind]) -> str:
@@ -45,6 +58,12 @@ def kind_of(expression: Expression, kinds: Mapping[str, Kind]) -> str:
         if not any(isinstance(argument, Constant) for argument in arguments):
             raise BayeslinError(f"In {expression.label}, compare labels with one quoted label.")
         return "boolean"
+    if function == "number" and given == ["label"]:
+        raise BayeslinError(
+            f"{arguments[0].label} holds words with no numbers behind them, so {expression.label} "
+            f"has nothing to give. Use it as labels, or compare it, as in "
+            f"I({spell(arguments[0])} == 'yes')."
+        )
     for argument, kind in zip(arguments, given, strict=True):
         _require_numeric(argument, kind, expression.label)
     return "boolean" if function in COMPARISONS or function in LOGICAL else "number"
@@ -59,8 +78,9 @@ def _require_numeric(expression: Expression, kind: str, place: str) -> None:
         raise BayeslinError(f"{expression.label} gives several columns, and {place} takes one.")
     if kind in ("label", "text"):
         raise BayeslinError(
-            f"{expression.label} holds labels, and {place} needs numbers. Convert the column, or "
-            f"compare it with a label, as in I({expression.label} == 'yes')."
+            f"{expression.label} holds labels, and {place} needs numbers. If the labels are digits "
+            f"or have codes, write number({spell(expression)}). Or compare it with a label, as in "
+            f"I({spell(expression)} == 'yes')."
         )
 
 
@@ -79,13 +99,15 @@ def evaluate(expression: Expression, columns: Mapping[str, Column], state: State
         return values[0]
     if any(isinstance(value, Labels) for value in values):
         return _compare_labels(expression, *sorted(values, key=lambda v: isinstance(v, Labels)))
-    values = [as_numbers(_days(value) if isinstance(value, str) else value) for value in values]
-    return FUNCTIONS[expression.function][1](*values)
+    if any(isinstance(value, str) for value in values):
+        zone = state.get(zone_key(variables(expression)[0]))
+        values = [days_at(value, zone) if isinstance(value, str) else value for value in values]
+    return FUNCTIONS[expression.function][1](*map(as_numbers, values))
 
 
 def as_numbers(value: Any) -> Any:
     """Doubles, before any arithmetic can overflow a narrow type."""
-    return value if np.iscomplexobj(value) else np.asarray(value, dtype=float)
+    return value if np.iscomplexobj(value) else np.asanyarray(value, dtype=float)
 
 
 def _compare_labels(call: Call, wanted: object, labels: Labels) -> Any:
@@ -93,9 +115,15 @@ def _compare_labels(call: Call, wanted: object, labels: Labels) -> Any:
     return equal if call.function == "==" else ~equal
 
 
-def _days(date: str) -> float:
+def days_at(date: str, zone: object) -> float:
+    """Days since 1970 of a date as typed, which is in `zone` unless it names its own offset."""
     try:
         moment = datetime.fromisoformat(date)
     except ValueError:
         raise BayeslinError(f"{date!r} is not a date. Write it as '2024-01-31'.") from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400
+    if zone and not moment.tzinfo:
+        import pandas as pd
+
+        moment = pd.Timestamp(moment).tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
+    in_utc = moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    return float(exact_numbers(np.array([in_utc], "M8[us]"))[0])

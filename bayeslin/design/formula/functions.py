@@ -10,6 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from bayeslin.extended import Extended
+from bayeslin.io.columns import low_digits, with_low
+
 STEP = 2.0**-300  # the h of the complex step: with no difference to cancel, it can be tiny
 
 type Function = Callable[..., Any]
@@ -35,6 +38,20 @@ def _connective(combine: Function, deciding: bool) -> Function:
     def apply(a: Any, b: Any) -> Any:
         settled = (a == deciding) | (b == deciding)
         return _condition(combine)(np.where(settled, deciding, a), np.where(settled, deciding, b))
+
+    return apply
+
+
+def _keeping_digits(plain: Function, precise: Callable[[Extended, Extended], Extended]) -> Function:
+    """Arithmetic in which long integers and times lose nothing, as in `end - start`."""
+
+    def apply(*values: Any) -> Any:
+        lows = [low_digits(value) for value in values]
+        if all(low is None for low in lows) or any(map(np.iscomplexobj, values)):
+            return plain(*values)
+        pairs = zip(map(np.asarray, values), lows, strict=True)
+        result = precise(*(Extended(high, 0.0 if low is None else low) for high, low in pairs))
+        return with_low(result.high, np.nan_to_num(result.low))
 
     return apply
 
@@ -86,10 +103,11 @@ FUNCTIONS: dict[str, tuple[int, Function]] = {
     **{name: (1, _stepwise(getattr(np, name))) for name in _STEPWISE},
     **{sign: (2, compare) for sign, compare in COMPARISONS.items()},
     **{sign: (1 if sign == "~" else 2, combine) for sign, combine in LOGICAL.items()},
-    "+": (2, np.add),
-    "-": (2, np.subtract),
-    "*": (2, np.multiply),
-    "/": (2, np.divide),
+    "+": (2, _keeping_digits(np.add, Extended.__add__)),
+    "-": (2, _keeping_digits(np.subtract, Extended.__sub__)),
+    "*": (2, _keeping_digits(np.multiply, Extended.__mul__)),
+    "/": (2, _keeping_digits(np.divide, lambda a, b: a * Extended.of(1 / b.high))),
+    "number": (1, lambda x: x),
     "**": (2, np.power),
     "//": (2, _stepwise(np.floor_divide)),
     "%": (2, lambda a, b: a - b * np.floor_divide(np.real(a), np.real(b))),

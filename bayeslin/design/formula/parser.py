@@ -1,6 +1,6 @@
 """Wilkinson's notation: from `y ~ a * b` to a response and a list of terms."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -18,6 +18,7 @@ from bayeslin.design.formula.expressions import (
 )
 from bayeslin.design.formula.tokens import Token, tokenize
 from bayeslin.errors import BayeslinError
+from bayeslin.io.columns import Use
 
 type Term = tuple[Expression, ...]
 type _Terms = dict[frozenset[str], Term]  # ordered, and a:b is b:a
@@ -55,18 +56,46 @@ class Formula:
         return variables(*self.expressions)
 
     @cached_property
-    def computed_columns(self) -> set[str]:
-        """Columns that appear anywhere but directly inside C(), and so keep their own kind."""
-        bare = (
-            expression
-            for expression in self.expressions
-            if not (
-                isinstance(expression, Learned)
-                and isinstance(expression.transform, Categorical)
-                and isinstance(expression.argument, Variable)
-            )
-        )
-        return set(variables(*bare))
+    def _appearances(self) -> list[tuple[str, Use]]:
+        """Each time that a column appears, and what is wanted of it there."""
+
+        def within(node: Expression, use: Use) -> Iterator[tuple[str, Use]]:
+            if isinstance(node, Variable):
+                yield node.name, use
+            elif isinstance(node, Learned):
+                is_factor = isinstance(node.transform, Categorical) and isinstance(
+                    node.argument, Variable
+                )
+                yield from within(node.argument, "label" if is_factor else use)
+            elif isinstance(node, Call):
+                use = (
+                    "number"
+                    if node.function == "number"
+                    else "any"
+                    if node.function in ("==", "!=")
+                    else use
+                )
+                for argument in node.arguments:
+                    yield from within(argument, use)
+
+        uses: list[Use] = ["numeric" if e is self.response else "any" for e in self.expressions]
+        return [
+            found for pair in zip(self.expressions, uses, strict=True) for found in within(*pair)
+        ]
+
+    @cached_property
+    def numbered_and_bare(self) -> list[str]:
+        """Columns that appear both inside number() and as they are."""
+        found = set(self._appearances)
+        return [name for name in self.columns if {(name, "number"), (name, "any")} <= found]
+
+
+def column_uses(formulas: Iterable[Formula]) -> dict[str, Use]:
+    """A column is read in one way, the most numeric that any of its appearances asks for."""
+    uses: dict[str, Use] = {}
+    for name, use in (found for formula in formulas for found in formula._appearances):
+        uses[name] = max(uses.get(name, use), use, key=("label", "numeric", "any", "number").index)
+    return uses
 
 
 @lru_cache(maxsize=256)

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.io.columns import less
 from bayeslin.quadrature import gauss_rule
 
 DISTINCT_VALUES = 1 << 21
@@ -22,7 +23,7 @@ class Spread:
 
     @classmethod
     def of(cls, x: Array, counts: Array) -> Self:
-        count, shifted = counts.sum(), x - x[0]
+        count, shifted = counts.sum(), less(x, x[0])
         excess = counts @ shifted / count
         return cls(count, x[0], excess, counts @ (shifted - excess) ** 2)
 
@@ -44,7 +45,7 @@ class Measure:
 
     @classmethod
     def of(cls, x: Array, counts: Array, size: int) -> Self:
-        return cls(x[0], *gauss_rule(x - x[0], counts, size), size)
+        return cls(x[0], *gauss_rule(less(x, x[0]), counts, size), size)
 
     def __add__(self, other: Self) -> "Measure":
         nodes = np.concatenate([self.nodes, other.nodes + (other.origin - self.origin)])

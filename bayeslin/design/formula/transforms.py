@@ -15,6 +15,7 @@ from bayeslin.arrays import Array
 from bayeslin.design import limits
 from bayeslin.design.formula.summaries import Measure, Spread, Tally
 from bayeslin.errors import BayeslinError, require_choice, require_whole
+from bayeslin.io.columns import less
 from bayeslin.quadrature import recurrence
 
 
@@ -22,9 +23,10 @@ from bayeslin.quadrature import recurrence
 class Standardised:
     centre: float
     scale: float
+    centre_low: float = 0.0  # the digits of the centre beyond a double's
 
     def __call__(self, x: Array) -> Array:
-        return (x - self.centre) / self.scale
+        return np.asarray((less(x, self.centre) - self.centre_low) / self.scale)
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class OrthogonalPolynomials:
         return len(self.b)
 
     def __call__(self, x: Any) -> Array:
-        x = x - self.origin
+        x = less(x, self.origin)
         before, current, columns = 0.0, self.count**-0.5, []
         for k in range(self.width):
             following = (x - self.a[k]) * current - self.b[k - 1] * before
@@ -111,7 +113,8 @@ class Scale:
         if self.scale and np.isinf(squares):
             raise BayeslinError("the values are too large to be squared. Change their units.")
         scale = float(np.sqrt(squares / (spread.count - self.ddof))) if self.scale else 1.0
-        return Standardised(centre, scale)
+        low = float(spread.origin - mean + spread.excess) if self.center else 0.0
+        return Standardised(centre, scale, low)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 import bayeslin as bl
-from bayeslin.api.storage import VERSION
+from bayeslin.storage.archive import VERSION
 
 cars = pd.read_csv(Path(__file__).parents[3] / "examples" / "mtcars.csv")
 line, small = "mpg ~ wt + hp", {"draws": 20, "chains": 2}
@@ -24,6 +24,7 @@ models = {
         weights="gear",
     ),
     "clustered": bl.ols("mpg ~ poly(wt, 2, raw=True) + I(2 * wt)", cars, cluster="carb"),
+    "single": bl.ols(f"{line} + I(wt + hp)", cars.astype({"wt": "float32"})),
     "ridge": bl.ridge("mpg ~ . - model", cars),
     "exact": bl.bayes(line, cars, priors={"wt": bl.Normal(-5, 1)}, sigma=bl.HalfCauchy(2)),
     "default": bl.bayes(line, cars),

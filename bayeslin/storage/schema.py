@@ -1,0 +1,229 @@
+"""What a saved model holds, under names that belong to the format and never change.
+
+docs/saved-models.md describes each section. "key=attribute" gives a key whose attribute has
+another name, so renaming a class or a field changes this file alone. A key may be added if its
+field has a default. Any other change needs a new version, and a migration.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from bayeslin.analysis.fitted import Fitted
+from bayeslin.bayesian import priors
+from bayeslin.bayesian.diagnostics import Diagnostics
+from bayeslin.bayesian.draws import Draws, Sampling
+from bayeslin.bayesian.exact import Exact
+from bayeslin.bayesian.model import Gaussian, Model, Specification
+from bayeslin.bayesian.sampled import Sampled
+from bayeslin.design.formula import transforms
+from bayeslin.design.formula.contrasts import Coding
+from bayeslin.design.formula.parser import parse_formula
+from bayeslin.design.model_spec import Design
+from bayeslin.design.rounding import Rounding
+from bayeslin.least_squares.inference import LeastSquares
+from bayeslin.least_squares.ridge import Ridge
+from bayeslin.least_squares.sandwich import Sandwich
+from bayeslin.least_squares.spectrum import Spectrum
+from bayeslin.moments.basis import Basis
+from bayeslin.moments.domain import Domain
+from bayeslin.moments.solving import Solution
+from bayeslin.moments.sums import Census, Moments
+from bayeslin.results.base import Result
+from bayeslin.results.comparison import Comparison
+from bayeslin.results.fit import Fit
+from bayeslin.results.posterior import Posterior
+from bayeslin.results.ridge import RidgeFit
+
+type Content = dict[str, Any]
+
+
+class Codec(Protocol):
+    def write(self, value: Any) -> Any: ...
+
+    def read(self, saved: Any) -> Any: ...
+
+
+class Section:
+    """An object as some of its attributes. Those named in `codecs` have a form of their own."""
+
+    def __init__(self, make: Callable[..., Any], keys: str, **codecs: Codec) -> None:
+        self.make, self._codecs = make, codecs
+        self.attributes = {key.partition("=")[0]: key.rpartition("=")[2] for key in keys.split()}
+
+    def write(self, value: Any) -> Content:
+        held = {key: getattr(value, name) for key, name in self.attributes.items()}
+        return {key: self._convert("write", key, item) for key, item in held.items()}
+
+    def read(self, saved: Content, **others: Any) -> Any:
+        known = (key for key in self.attributes if key in saved)
+        fields = {self.attributes[key]: self._convert("read", key, saved[key]) for key in known}
+        return self.make(**fields, **others)
+
+    def _convert(self, way: str, key: str, item: Any) -> Any:
+        is_plain = item is None or isinstance(item, str) or key not in self._codecs
+        return item if is_plain else getattr(self._codecs[key], way)(item)
+
+
+@dataclass(frozen=True)
+class Tagged:
+    """One of several sections, told apart by the key "type". Text stands for itself."""
+
+    sections: Mapping[str, Section]
+
+    def write(self, value: Any) -> Any:
+        tags = (tag for tag, section in self.sections.items() if section.make is type(value))
+        return (
+            value
+            if isinstance(value, str)
+            else {"type": (tag := next(tags)), **self.sections[tag].write(value)}
+        )
+
+    def read(self, saved: Any) -> Any:
+        return saved if isinstance(saved, str) else self.sections[saved["type"]].read(saved)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """A mapping as a list of pairs, since its keys are the user's and need not be text."""
+
+    values: Codec | None = None
+
+    def write(self, value: Mapping[Any, Any]) -> Any:
+        return [(key, self.values.write(v) if self.values else v) for key, v in value.items()]
+
+    def read(self, saved: Any) -> Any:
+        return {key: self.values.read(v) if self.values else v for key, v in saved}
+
+
+@dataclass(frozen=True)
+class Each:
+    item: Codec
+
+    def write(self, value: Any) -> Any:
+        return list(map(self.item.write, value))
+
+    def read(self, saved: Any) -> Any:
+        return tuple(map(self.item.read, saved))
+
+
+STATE = Tagged(
+    {
+        "levels": Section(Coding, "levels scheme reference"),
+        "standardised": Section(transforms.Standardised, "centre scale centre_low"),
+        "powers": Section(transforms.Powers, "width"),
+        "polynomials": Section(transforms.OrthogonalPolynomials, "origin a b count"),
+        "spline": Section(transforms.Spline, "knots degree mix natural spans_constant"),
+    }
+)
+PRIOR = Tagged(
+    {
+        "flat": Section(priors.Flat, "lower upper"),
+        "normal": Section(priors.Normal, "mean sd lower upper"),
+        "student_t": Section(priors.StudentT, "df loc scale lower upper"),
+        "cauchy": Section(priors.Cauchy, "loc scale lower upper"),
+        "laplace": Section(priors.Laplace, "loc scale lower upper"),
+        "horseshoe": Section(priors.Horseshoe, "nonzero slab_scale slab_df"),
+        "power_law": Section(priors.PowerLaw, "flat"),
+        "exponential": Section(priors.Exponential, "mean"),
+        "half_normal": Section(priors.HalfNormal, "scale"),
+        "half_student_t": Section(priors.HalfStudentT, "df scale"),
+        "half_cauchy": Section(priors.HalfCauchy, "scale"),
+    }
+)
+DESIGN = Section(
+    Design,
+    "formula kinds state array_names",
+    formula=Section(parse_formula, "text dot"),
+    kinds=Pairs(),
+    state=Pairs(STATE),
+)
+COUNTS = Section(Census, "n log_weights dropped", dropped=Pairs())
+READING = Section(Solution, "notes roles missing", roles=Pairs())
+MOMENTS = Section(
+    Moments, "gram low shift rounding", rounding=Section(Rounding, "columns squares exact weight")
+)
+BASIS = Section(
+    Basis,
+    "shift root effects whitener residual_map residual_low rss rounding total_weight coef "
+    "coef_map constant aliased aliases column_errors",
+)
+DOMAIN = Section(Domain, "ranges leverage", ranges=Pairs())
+COVARIANCE = Section(Sandwich, "kind meat df clusters lags pinned spectra")
+LEAST_SQUARES = Section(LeastSquares, "minimum_norm covariance=sandwich", covariance=COVARIANCE)
+RIDGE = Section(Ridge, "penalty standardize searched")
+MODEL = Section(
+    Model,
+    "options=specification free gaussians stated sigma response_sd column_sds notes",
+    options=Section(
+        Specification,
+        "priors sigma noise scale_design scale_means scale_sds",
+        priors=Pairs(PRIOR),
+        sigma=PRIOR,
+        scale_design=DESIGN,
+    ),
+    gaussians=Each(Section(Gaussian, "subject statement rows target")),
+    stated=Pairs(PRIOR),
+    sigma=PRIOR,
+)
+SAMPLING = Section(Sampling, "draws chains seed")
+EXACT = Section(Exact, "sampling", sampling=SAMPLING)
+SAMPLED = Section(
+    Sampled,
+    "sampling draws diagnostics",
+    sampling=SAMPLING,
+    draws=Section(
+        Draws,
+        "phi sigma chains nu gamma latent statistics noise_variance",
+        latent=Pairs(),
+        statistics=Pairs(),
+    ),
+    diagnostics=Section(Diagnostics, "names r_hat ess_bulk ess_tail divergences saturated"),
+)
+FITS = Tagged({"least_squares": LEAST_SQUARES, "ridge": RIDGE, "exact": EXACT, "sampled": SAMPLED})
+
+
+def write(result: Result[Any] | Comparison) -> Content:
+    """The two fits of a comparison share their data, if they came from one pass."""
+    data, fits, bases = list[Content](), list[Content](), list[Basis]()
+    for fitted in (fit._fitted for fit in result._fits):
+        solution, basis = fitted.solution, fitted.basis
+        if basis not in bases:
+            sections = {"design": DESIGN.write(solution.design), "reading": READING.write(solution)}
+            sections |= {"counts": COUNTS.write(basis.census), "basis": BASIS.write(basis)}
+            moments = solution.moments and MOMENTS.write(solution.moments)
+            data.append(sections | {"moments": moments, "domain": DOMAIN.write(fitted.domain)})
+            bases.append(basis)
+        fits.append(FITS.write(fitted.inference) | {"data": bases.index(basis)})
+        if fits[-1]["type"] in ("exact", "sampled"):
+            fits[-1]["model"] = MODEL.write(fitted.inference.model)
+    return {"data": data, "fits": fits}
+
+
+def read(content: Content) -> Result[Any] | Comparison:
+    data = [(_solution(saved), DOMAIN.read(saved["domain"])) for saved in content["data"]]
+    fits: list[Any] = [_fit(saved, *data[saved["data"]]) for saved in content["fits"]]
+    return fits[0] if len(fits) == 1 else Comparison(*fits)
+
+
+def _solution(saved: Content) -> Solution:
+    counts = COUNTS.read(saved["counts"])
+    solution: Solution = READING.read(
+        saved["reading"],
+        design=DESIGN.read(saved["design"]),
+        basis=BASIS.read(saved["basis"], census=counts),
+        moments=saved["moments"] and MOMENTS.read(saved["moments"], census=counts),
+        rows=None,
+    )
+    return solution
+
+
+def _fit(saved: Content, solution: Solution, domain: Domain) -> Result[Any]:
+    section, basis = FITS.sections[saved["type"]], solution.basis
+    if saved["type"] == "least_squares":
+        return Fit(Fitted(solution, section.read(saved, basis=basis), domain))
+    if saved["type"] == "ridge":
+        spectrum = Spectrum.of(basis, saved["standardize"])
+        return RidgeFit(Fitted(solution, section.read(saved, spectrum=spectrum), domain))
+    model = MODEL.read(saved["model"], basis=basis, names=solution.design.names)
+    return Posterior(Fitted(solution, section.read(saved, model=model), domain))
