@@ -14,9 +14,9 @@ import numpy as np
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.analysis.pulls import grips, pulls
 from bayeslin.arrays import Array
-from bayeslin.bayesian.exact import Exact
+from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.mcmc.posterior import Sampled, sample_posterior
 from bayeslin.bayesian.model import Model, Specification
-from bayeslin.bayesian.sampled import Sampled, sample_posterior
 from bayeslin.errors import counted, listed
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.moments.targets import Estimates, Targets

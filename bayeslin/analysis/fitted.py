@@ -7,9 +7,9 @@ from typing import cast
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.bayesian.exact import Exact
+from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.bayesian.noise import scale_columns
-from bayeslin.bayesian.sampled import Sampled
 from bayeslin.data.design import Design
 from bayeslin.data.rows import Block, Rows
 from bayeslin.errors import BayeslinError

@@ -5,11 +5,11 @@ from typing import Any
 
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.bayesian.draws import Sampling
-from bayeslin.bayesian.exact import Exact
+from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.mcmc.posterior import Sampled, sample_posterior
 from bayeslin.bayesian.model import Specification
 from bayeslin.bayesian.noise import with_scale
 from bayeslin.bayesian.presets import build_model
-from bayeslin.bayesian.sampled import Sampled, sample_posterior
 from bayeslin.data.binding import Selection
 from bayeslin.data.formula.parser import parse_formula
 from bayeslin.errors import BayeslinError, listed, require_choice, require_whole
@@ -136,7 +136,7 @@ def posterior(
         )
         return Fitted(solution, Exact(model, sampling))
     if engine == "exact" and not model.is_conjugate:
-        culprit = next(iter(model.others.values()), "this noise model")
+        culprit = next(iter(model.non_gaussian.values()), "this noise model")
         raise BayeslinError(
             f"The exact engine takes Gaussian noise and unbounded Normal or flat priors, not "
             f'{culprit}. Use engine="pymc" or "auto".'

@@ -10,8 +10,8 @@ import numpy as np
 
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
-from bayeslin.bayesian.exact import Exact
-from bayeslin.bayesian.sampled import Sampled
+from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.data.design import Design
 from bayeslin.errors import BayeslinError, unknown
 from bayeslin.least_squares.inference import FTest, LeastSquares

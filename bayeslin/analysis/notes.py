@@ -7,8 +7,8 @@ from unicodedata import normalize
 import numpy as np
 
 from bayeslin.analysis.fitted import Fitted
-from bayeslin.bayesian.exact import Exact
-from bayeslin.bayesian.sampled import Sampled
+from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.data.columns import Level
 from bayeslin.errors import counted, listed
 from bayeslin.least_squares.clusters import FEW_CLUSTERS

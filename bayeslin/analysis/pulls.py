@@ -3,14 +3,14 @@
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.bayesian.exact import Exact
+from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.priors import Horseshoe
-from bayeslin.bayesian.sampled import Sampled
 
 
 def _subject(model: Model, j: int) -> str:
-    return "horseshoe's slopes" if isinstance(model.others[j], Horseshoe) else model.names[j]
+    return "horseshoe's slopes" if isinstance(model.non_gaussian[j], Horseshoe) else model.names[j]
 
 
 def pulls(posterior: Exact | Sampled) -> dict[str, Array]:
@@ -21,7 +21,7 @@ def pulls(posterior: Exact | Sampled) -> dict[str, Array]:
     """
     model = posterior.model
     parts = {part.subject: part.rows for part in model.gaussians}
-    for j in model.others:
+    for j in model.non_gaussian:
         subject = _subject(model, j)
         parts[subject] = np.vstack([parts.get(subject, model.rows[:0]), model.coef_map[j]])
     if not parts:
@@ -47,7 +47,7 @@ def grips(model: Model) -> dict[str, Array]:
     for part in model.gaussians:
         _, singular, right = np.linalg.svd(part.rows[:, : basis.rank] * sigma, full_matrices=False)
         shares[part.subject] = singular**2 / (1 + singular**2) @ (right @ loadings) ** 2
-    for j in model.others:
+    for j in model.non_gaussian:
         subject = _subject(model, j)
         shares[subject] = np.maximum(shares.get(subject, 0), 0.5 * (loadings[:, j] @ loadings) ** 2)
     return shares

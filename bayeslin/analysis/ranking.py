@@ -9,10 +9,10 @@ from bayeslin.analysis.degree import skipped_note
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.analysis.same_rows import require_same_rows
 from bayeslin.arrays import Array
-from bayeslin.bayesian.exact import Exact
+from bayeslin.bayesian.exact.posterior import Exact
 from bayeslin.bayesian.loo import leave_one_out
+from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.bayesian.model import Model
-from bayeslin.bayesian.sampled import Sampled
 from bayeslin.data.formula.evaluation import evaluate
 from bayeslin.data.formula.expressions import Call, variables, walk
 from bayeslin.data.formula.functions import STEP

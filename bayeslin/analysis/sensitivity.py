@@ -8,10 +8,10 @@ from scipy.special import chdtrc, ndtr
 
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
-from bayeslin.bayesian.exact import Exact
-from bayeslin.bayesian.integration import integrate
+from bayeslin.bayesian.exact.integration import integrate
+from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.mcmc.posterior import Sampled, sample_posterior
 from bayeslin.bayesian.model import Model
-from bayeslin.bayesian.sampled import Sampled, sample_posterior
 from bayeslin.bayesian.simulation import prior_coefficients
 from bayeslin.moments.targets import Estimates, Targets
 from bayeslin.render.numbers import estimate, number, percent
@@ -99,8 +99,8 @@ def _conflicts(posterior: Exact | Sampled) -> Iterator[str]:
             spread = np.eye(len(part.rows)) + sigma**2 * part.rows @ part.rows.T
             if chdtrc(len(spread), part.target @ np.linalg.solve(spread, part.target)) < CONFLICT:
                 yield sentence(part.subject)
-    draws = prior_coefficients(model, posterior.sampling) if model.others else np.empty(0)
-    for j, prior in model.others.items():
+    draws = prior_coefficients(model, posterior.sampling) if model.non_gaussian else np.empty(0)
+    for j, prior in model.non_gaussian.items():
         if model.coef_map[j, basis.rank :].any():
             continue
         nearest = np.clip(

@@ -127,7 +127,7 @@ def _bayesian_checks(result: Posterior, has_rows: bool) -> Iterator[Part]:
         yield Picture(
             result.plot("predictive"), "The observed response, and data drawn from the posterior."
         )
-    if model.gaussians or model.others:
+    if model.gaussians or model.non_gaussian:
         yield Heading("The priors' influence")
         caption = "Each coefficient's prior and posterior, scaled to the same height."
         caption += f" {MOST_PANELS} of the terms are shown." * (len(model.names) > MOST_PANELS)

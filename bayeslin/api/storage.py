@@ -18,11 +18,11 @@ import numpy as np
 
 from bayeslin.analysis.fitted import Domain, Fitted
 from bayeslin.bayesian import priors
-from bayeslin.bayesian.diagnostics import Diagnostics
 from bayeslin.bayesian.draws import Draws, Sampling
-from bayeslin.bayesian.exact import Exact
+from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.mcmc.diagnostics import Diagnostics
+from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.bayesian.model import Gaussian, Model, Specification
-from bayeslin.bayesian.sampled import Sampled
 from bayeslin.data.design import Design
 from bayeslin.data.formula.contrasts import Coding
 from bayeslin.data.formula.parser import Formula, parse_formula

@@ -1,1 +1,1 @@
-"""Priors, the exact posterior and the PyMC engine."""
+"""Bayesian regression: priors, the model, its two engines, leave-one-out and export."""

@@ -7,10 +7,10 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.bayesian.draws import Draws
-from bayeslin.bayesian.exact import Exact
+from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.bayesian.model import Model
-from bayeslin.bayesian.noise import Cases, scale_names
-from bayeslin.bayesian.sampled import Sampled
+from bayeslin.bayesian.noise import Observations, scale_names
 from bayeslin.bayesian.simulation import log_priors, prior_draws
 from bayeslin.data.rows import Block, Rows
 from bayeslin.errors import BayeslinError
@@ -45,13 +45,13 @@ def to_arviz(
         _require_room(model, draws, rows, log_likelihood)
     random = np.random.default_rng([posterior.sampling.seed, 3])
 
-    def each_row(work: Callable[[Cases], Array]) -> dict[str, Array]:
+    def each_row(work: Callable[[Observations], Array]) -> dict[str, Array]:
         assert rows is not None
         # In order and in one thread, because the rows share a stream of random numbers.
-        blocks = rows.map(lambda block: Cases.of(model, block), basis.shift)
+        blocks = rows.map(lambda block: Observations.of(model, block), basis.shift)
         repeated = (c[np.repeat(np.arange(len(c.x)), c.counts.astype(int))] for c in blocks)
         values, at = np.empty((len(draws.sigma), basis.n)), 0
-        for part in (part for cases in repeated for part in cases.parts(len(values))):
+        for part in (part for observed in repeated for part in observed.parts(len(values))):
             values[:, at : at + len(part.x)] = work(part).T
             at += len(part.x)
         return {"y": values}
@@ -68,11 +68,13 @@ def to_arviz(
         before = prior_draws(model, posterior.sampling, rows)
         groups["prior"] = _variables(model, before)
         if rows is not None:
-            groups["prior_predictive"] = each_row(lambda cases: cases.simulate(before, random))
+            groups["prior_predictive"] = each_row(
+                lambda observed: observed.simulate(before, random)
+            )
     if log_likelihood:
-        groups["log_likelihood"] = each_row(lambda cases: cases.log_likelihood(draws))
+        groups["log_likelihood"] = each_row(lambda observed: observed.log_likelihood(draws))
     if predictive:
-        groups["posterior_predictive"] = each_row(lambda cases: cases.simulate(draws, random))
+        groups["posterior_predictive"] = each_row(lambda observed: observed.simulate(draws, random))
 
     terms = [name for j, name in enumerate(model.names) if j not in model.dropped]
     coords: Any = {"term": terms, "scale_term": list(scale_names(model.specification))}

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.bayesian.coordinates import Coordinates
+from bayeslin.bayesian.mcmc.whitening import Whitening
 from bayeslin.bayesian.model import Model
-from bayeslin.bayesian.noise import Cases, scale_names
+from bayeslin.bayesian.noise import Observations, scale_names
 from bayeslin.data.rows import Block, Rows
 from bayeslin.errors import BayeslinError
 from bayeslin.moments.targets import Targets
@@ -23,11 +23,11 @@ def to_pymc(model: Model, rows: Rows | None) -> Any:
     """
     if model.is_point_mass:
         raise BayeslinError("The fit is perfect and σ is 0, so there is nothing to sample.")
-    coordinates = Coordinates.of(model, rows)
+    coordinates = Whitening.of(model, rows)
     import pymc as pm
     import pytensor.tensor as pt
 
-    from bayeslin.bayesian.pymc_model import likelihood, parameters
+    from bayeslin.bayesian.mcmc.whitened_model import likelihood, parameters
 
     basis, numbers = model.basis, coordinates.numbers
     data = {name: pt.as_tensor(np.asarray(values), name=name) for name, values in numbers.items()}
@@ -60,7 +60,7 @@ def to_pymc(model: Model, rows: Rows | None) -> Any:
 
 def _table(model: Model, block: Block) -> Array:
     """Least squares' fit and residual, the weight, the whitened row and the columns of log σ."""
-    cases, targets = Cases.of(model, block), Targets(model.basis, block.x)
+    cases, targets = Observations.of(model, block), Targets(model.basis, block.x)
     each = [targets.value + cases.offset, cases.residuals, cases.weights]
     table = np.vstack([*each, targets.loadings, cases.scale_columns])
     return np.repeat(table, cases.counts.astype(int), axis=1)

@@ -21,7 +21,9 @@ class Horseshoes(NamedTuple):
 
     @classmethod
     def of(cls, model: Model) -> "Horseshoes":
-        priors = {j: prior for j, prior in model.others.items() if isinstance(prior, Horseshoe)}
+        priors = {
+            j: prior for j, prior in model.non_gaussian.items() if isinstance(prior, Horseshoe)
+        }
         distinct = list(dict.fromkeys(priors.values()))
         members = np.array(list(priors), dtype=int)
         group = np.array([distinct.index(prior) for prior in priors.values()], dtype=int)

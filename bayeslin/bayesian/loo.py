@@ -7,10 +7,10 @@ from scipy.special import logsumexp
 
 from bayeslin.arrays import Array
 from bayeslin.bayesian.draws import Draws
-from bayeslin.bayesian.exact import Exact
-from bayeslin.bayesian.held_out import HeldOut
-from bayeslin.bayesian.noise import Cases
-from bayeslin.bayesian.sampled import Sampled
+from bayeslin.bayesian.exact.loo import ExactLoo
+from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.mcmc.posterior import Sampled
+from bayeslin.bayesian.noise import Observations
 from bayeslin.data.rows import Block, Rows
 from bayeslin.errors import BayeslinError, counted
 from bayeslin.render.numbers import estimate, number
@@ -62,14 +62,14 @@ def leave_one_out(posterior: Exact | Sampled, rows: Rows) -> Loo:
         raise BayeslinError("The fit is perfect and σ is 0, so no row has a predictive density.")
     if model.is_conjugate:
         exact = posterior if isinstance(posterior, Exact) else Exact(model, posterior.sampling)
-        held_out, within, counts = HeldOut(exact).log_densities(rows)
+        held_out, within, counts = ExactLoo(exact).log_densities(rows)
     else:
         draws = posterior.draws
         if len(draws.sigma) < LEAST_DRAWS:
             raise BayeslinError(f"Leave-one-out needs {LEAST_DRAWS} draws or more. Raise draws=.")
 
         def on_block(block: Block) -> Array:
-            parts = Cases.of(model, block).parts(len(draws.sigma))
+            parts = Observations.of(model, block).parts(len(draws.sigma))
             return np.hstack([_importance_sample(part, draws) for part in parts])
 
         held_out, within, counts, pareto_k = rows.collect(on_block, model.basis.shift)
@@ -80,14 +80,14 @@ def leave_one_out(posterior: Exact | Sampled, rows: Rows) -> Loo:
     return Loo(elpd, se, p, held_out, pareto_k)
 
 
-def _importance_sample(cases: Cases, draws: Draws) -> Array:
+def _importance_sample(observed: Observations, draws: Draws) -> Array:
     """Smoothing goes row by row, so in a large table it is spared where weights span under e²."""
     from arviz_stats.base import array_stats
 
-    logs = cases.log_likelihood(draws)
+    logs = observed.log_likelihood(draws)
     top = logs.max(axis=1)
     spans = top - logs.min(axis=1)
-    uneven = spans > (2 if cases.model.basis.n > SMOOTH_ALL_UP_TO else 1e-9)
+    uneven = spans > (2 if observed.model.basis.n > SMOOTH_ALL_UP_TO else 1e-9)
     densities, pareto_k = np.exp(logs - top[:, None]), np.full(len(top), np.nan)
     with np.errstate(all="ignore"):
         held_out = top - np.log(np.reciprocal(densities).mean(axis=1))
@@ -95,4 +95,4 @@ def _importance_sample(cases: Cases, draws: Draws) -> Array:
             log_weights, smoothed_k = array_stats.psislw(logs[uneven])
             pareto_k[uneven] = np.where(np.isnan(smoothed_k), np.inf, smoothed_k)
             held_out[uneven] = logsumexp(log_weights + logs[uneven], axis=1)
-    return np.array([held_out, top + np.log(densities.mean(axis=1)), cases.counts, pareto_k])
+    return np.array([held_out, top + np.log(densities.mean(axis=1)), observed.counts, pareto_k])

@@ -102,7 +102,7 @@ class Model:
         return np.concatenate([np.empty(0), *(part.target for part in self.gaussians)])
 
     @cached_property
-    def others(self) -> dict[int, CoefficientPrior]:
+    def non_gaussian(self) -> dict[int, CoefficientPrior]:
         """The priors that are neither Gaussian nor flat, and so need sampling."""
         return {
             j: prior
@@ -112,27 +112,27 @@ class Model:
 
     @property
     def is_conjugate(self) -> bool:
-        return not self.others and self.specification.is_gaussian
+        return not self.non_gaussian and self.specification.is_gaussian
 
     @cached_property
     def is_point_mass(self) -> bool:
         """A perfect fit drives σ to 0, unless a bound keeps the coefficients from it."""
         bounded = (
-            (self.basis.coef[j], p) for j, p in self.others.items() if isinstance(p, Bounded)
+            (self.basis.coef[j], p) for j, p in self.non_gaussian.items() if isinstance(p, Bounded)
         )
         return self.basis.perfect and all(p.lower <= value <= p.upper for value, p in bounded)
 
     @cached_property
-    def _proper_others(self) -> list[int]:
+    def _proper_non_gaussian(self) -> list[int]:
         return [
             j
-            for j, prior in self.others.items()
+            for j, prior in self.non_gaussian.items()
             if not isinstance(prior, Flat) or math.isfinite(prior.upper - prior.lower)
         ]
 
     @property
     def flat_directions(self) -> int:
-        return self.dimension - len(self.rows) - len(self._proper_others)
+        return self.dimension - len(self.rows) - len(self._proper_non_gaussian)
 
     @property
     def is_proper(self) -> bool:
@@ -146,7 +146,9 @@ class Model:
     def require_proper_posterior(self) -> None:
         basis = self.basis
         if len(self.free):
-            proper = np.vstack([self.rows, self.coef_map[self._proper_others]])[:, basis.rank :]
+            proper = np.vstack([self.rows, self.coef_map[self._proper_non_gaussian]])[
+                :, basis.rank :
+            ]
             proper = proper[proper.any(axis=1)]
             proper /= np.maximum(np.linalg.norm(proper, axis=0), 1e-300)
             proper /= np.linalg.norm(proper, axis=1, keepdims=True)

@@ -107,7 +107,7 @@ def with_noise_variance(model: Model, draws: Draws, rows: Rows | None) -> Draws:
 
         def total(block: Block) -> Array:
             sums = np.zeros(len(gamma))
-            for part in Cases.of(model, block).parts(len(gamma)):
+            for part in Observations.of(model, block).parts(len(gamma)):
                 sums += np.exp(2 * gamma @ part.scale_columns) @ part.counts
             return sums
 
@@ -117,7 +117,7 @@ def with_noise_variance(model: Model, draws: Draws, rows: Rows | None) -> Draws:
 
 
 @dataclass(frozen=True, eq=False)
-class Cases:
+class Observations:
     """Some rows, with all that the likelihood needs of them."""
 
     model: Model
@@ -129,7 +129,7 @@ class Cases:
     scale_columns: Array
 
     @classmethod
-    def of(cls, model: Model, block: Block) -> "Cases":
+    def of(cls, model: Model, block: Block) -> "Observations":
         """From a block that was read with the basis' shift."""
         columns = scale_columns(model.specification, block)
         return cls(
@@ -142,11 +142,11 @@ class Cases:
             np.empty((0, len(block))) if columns is None else columns,
         )
 
-    def __getitem__(self, at: slice | Array) -> "Cases":
+    def __getitem__(self, at: slice | Array) -> "Observations":
         arrays = (self.residuals, self.weights, self.counts, self.offset, self.scale_columns)
-        return Cases(self.model, self.x[at], *(values[..., at] for values in arrays))
+        return Observations(self.model, self.x[at], *(values[..., at] for values in arrays))
 
-    def parts(self, depth: int) -> Iterator["Cases"]:
+    def parts(self, depth: int) -> Iterator["Observations"]:
         """Few enough rows at a time to hold `depth` numbers, and the loadings, for each."""
         step = max(PART_CELLS // (depth + self.x.width), 16)
         return (self[at : at + step] for at in range(0, len(self.x), step))

@@ -9,7 +9,7 @@ from bayeslin.arrays import Array
 from bayeslin.bayesian.draws import Draws, Sampling
 from bayeslin.bayesian.horseshoe import Horseshoes, horseshoe_precision
 from bayeslin.bayesian.model import Model
-from bayeslin.bayesian.noise import NU_LEAST, NU_RATE, NU_SHAPE, Cases, with_noise_variance
+from bayeslin.bayesian.noise import NU_LEAST, NU_RATE, NU_SHAPE, Observations, with_noise_variance
 from bayeslin.bayesian.priors import Bounded, Flat, Normal
 from bayeslin.data.rows import Block, Rows
 from bayeslin.errors import BayeslinError, listed
@@ -17,7 +17,7 @@ from bayeslin.errors import BayeslinError, listed
 
 def replicate(model: Model, draws: Draws, block: Block, random: np.random.Generator) -> Array:
     """Simulated responses, as draws × rows, for a block that was read with the basis' shift."""
-    parts = Cases.of(model, block).parts(len(draws.sigma))
+    parts = Observations.of(model, block).parts(len(draws.sigma))
     empty = np.empty((0, len(draws.sigma)))
     return np.vstack([empty, *(part.simulate(draws, random) for part in parts)]).T
 
@@ -34,7 +34,7 @@ def prior_draws(model: Model, sampling: Sampling, rows: Rows | None = None) -> D
         )
     random, size = np.random.default_rng([sampling.seed, 1]), sampling.draws * sampling.chains
     scale = model.sigma.draw(random, size)
-    phi = _solve(model, _stated_draws(model, scale, random), random, size)[0]
+    phi = _draw_phi(model, _stated_draws(model, scale, random), random, size)[0]
     specification, nu, gamma = model.specification, None, None
     if specification.noise == "student":
         nu = NU_LEAST + random.gamma(NU_SHAPE, 1 / NU_RATE, size)
@@ -49,7 +49,7 @@ def prior_coefficients(model: Model, sampling: Sampling) -> Array:
     sigma = model.sigma.draw(random, size) if model.sigma.typical else np.full(size, np.nan)
     stated = _stated_draws(model, sigma, random)
     proper = {j: values for j, values in stated.items() if not np.isnan(values[0])}
-    phi, span = _solve(model, proper, random, size)
+    phi, span = _draw_phi(model, proper, random, size)
     coefficients, loadings = Draws(phi, sigma, 1).coefficients(model), model.coef_map
     outside = np.linalg.norm(loadings - loadings @ span @ span.T, axis=1)
     coefficients[:, outside > 1e-7 * np.linalg.norm(loadings, axis=1)] = np.nan
@@ -74,7 +74,7 @@ def _stated_draws(model: Model, sigma: Array, random: np.random.Generator) -> di
     slopes = random.standard_normal(members) / np.sqrt(precision)
     return dict(zip(shoes.members.tolist(), slopes.T, strict=True)) | {
         j: _quantiles(prior, random.random(size))
-        for j, prior in model.others.items()
+        for j, prior in model.non_gaussian.items()
         if isinstance(prior, Bounded) and not _is_improper(prior)
     }
 
@@ -89,7 +89,7 @@ def _quantiles(prior: Bounded, probabilities: Array) -> Array:
     return np.asarray(np.clip(inverse(np.interp(probabilities, [0, 1], area(ends))), *ends))
 
 
-def _solve(
+def _draw_phi(
     model: Model, stated: dict[int, Array], random: np.random.Generator, size: int
 ) -> tuple[Array, Array]:
     """The φ that give these coefficients and a draw of each Gaussian, and the span so fixed."""
@@ -112,7 +112,7 @@ def log_priors(model: Model, draws: Draws) -> dict[str, Array]:
     """Up to constants. A horseshoe is represented by its top level, τ and c."""
     coefficients, misses = draws.coefficients(model), draws.phi @ model.rows.T - model.target
     logs = {"coef": -0.5 * np.vecdot(misses, misses)}
-    for j, prior in model.others.items():
+    for j, prior in model.non_gaussian.items():
         if isinstance(prior, Bounded):
             logs["coef"] += log_stated_prior(prior, coefficients[:, j])
     if not model.is_point_mass:

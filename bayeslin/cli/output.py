@@ -10,7 +10,7 @@ import click
 
 import bayeslin as bl
 from bayeslin.analysis import posteriors
-from bayeslin.bayesian.sampled import Sampled
+from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.errors import BayeslinError
 from bayeslin.results import summaries
 from bayeslin.results.base import Result

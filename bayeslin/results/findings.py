@@ -11,8 +11,8 @@ import numpy as np
 
 from bayeslin.analysis import effects
 from bayeslin.analysis.fitted import Fitted
+from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.bayesian.priors import Bounded
-from bayeslin.bayesian.sampled import Sampled
 from bayeslin.data.design import Design
 from bayeslin.data.formula.expressions import variables
 from bayeslin.data.layout import Product
@@ -138,7 +138,7 @@ def _from_coefficients(fitted: Fitted[Any], products: list[Product]) -> Iterator
     sound = Targets(fitted.basis).estimable | (not len(fitted.dropped))
     if isinstance(inference, LeastSquares):
         sound &= ~inference.absorbed[design.first :]
-    priors = inference.model.others if isinstance(inference, Sampled) else {}
+    priors = inference.model.non_gaussian if isinstance(inference, Sampled) else {}
     for product in products:
         factor, coding = product.pieces[0].factor, product.pieces[0].coding
         if coding is None:

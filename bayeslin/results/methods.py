@@ -7,8 +7,8 @@ from typing import Any
 
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.analysis.notes import dropped_note
-from bayeslin.bayesian.exact import Exact
-from bayeslin.bayesian.sampled import Sampled
+from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.errors import counted, listed
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.render.numbers import number

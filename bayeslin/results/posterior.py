@@ -8,8 +8,8 @@ import numpy as np
 from bayeslin.analysis import fitting, hypotheses, posteriors
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
-from bayeslin.bayesian.exact import Exact
-from bayeslin.bayesian.sampled import Sampled
+from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.data.binding import with_new_rows
 from bayeslin.data.rows import Block, Rows
 from bayeslin.errors import BayeslinError, require_whole, warn

@@ -7,8 +7,8 @@ from typing import Protocol
 from bayeslin.analysis.differences import Differences
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.analysis.posteriors import noise_estimates, probability_positive
-from bayeslin.bayesian.exact import Exact
-from bayeslin.bayesian.sampled import Sampled
+from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.least_squares.ridge import Ridge
 from bayeslin.moments.targets import Estimates

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from bayeslin.analysis.fitted import Fitted
-from bayeslin.bayesian.exact import Exact
+from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.bayesian.noise import noise_statements
-from bayeslin.bayesian.sampled import Sampled
 from bayeslin.errors import counted
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.render.document import Numeric

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from bayeslin.bayesian.draws import Sampling
+from bayeslin.bayesian.mcmc.posterior import sample_posterior
 from bayeslin.bayesian.noise import with_scale
 from bayeslin.bayesian.presets import build_model, specify
-from bayeslin.bayesian.sampled import sample_posterior
 from bayeslin.data.binding import with_selection
 from bayeslin.data.formula.parser import parse_formula
 from bayeslin.moments.solving import solve

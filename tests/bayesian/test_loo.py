@@ -12,11 +12,11 @@ from scipy.special import logsumexp
 
 from bayeslin.bayesian import loo
 from bayeslin.bayesian.draws import Sampling
-from bayeslin.bayesian.exact import Exact
+from bayeslin.bayesian.exact.posterior import Exact
 from bayeslin.bayesian.export import to_arviz
 from bayeslin.bayesian.loo import leave_one_out
+from bayeslin.bayesian.mcmc.posterior import sample_posterior
 from bayeslin.bayesian.priors import HalfCauchy, Normal
-from bayeslin.bayesian.sampled import sample_posterior
 from bayeslin.errors import BayeslinError
 from tests.bayesian.sampling_tools import USUAL, build, linear
 

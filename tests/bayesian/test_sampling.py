@@ -14,12 +14,12 @@ import statsmodels.formula.api as smf
 from scipy import stats
 from threadpoolctl import threadpool_info
 
-from bayeslin.bayesian.coordinates import Coordinates
-from bayeslin.bayesian.diagnostics import diagnose
 from bayeslin.bayesian.draws import Sampling
-from bayeslin.bayesian.exact import Exact
+from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.mcmc.diagnostics import diagnose
+from bayeslin.bayesian.mcmc.posterior import sample_posterior
+from bayeslin.bayesian.mcmc.whitening import Whitening
 from bayeslin.bayesian.priors import Flat, HalfCauchy, HalfNormal, HalfStudentT, Normal
-from bayeslin.bayesian.sampled import sample_posterior
 from bayeslin.moments.targets import Noise, Targets
 from tests.bayesian.sampling_tools import USUAL, assert_moments, build, linear, sample
 
@@ -121,16 +121,16 @@ def test_predictions_agree_with_the_exact_ones_and_ignore_other_rows(auto):
 
 
 def test_log_density_from_moments_is_the_one_from_rows(mtcars):
-    from bayeslin.bayesian.nuts import Density
+    from bayeslin.bayesian.mcmc.nuts import LogDensity
 
     priors = {"Intercept": Normal(30, 5), "*": Normal(-1, 2)}
     model, rows = build("mpg ~ wt + hp", mtcars, priors, HalfNormal(4), weights="drat")
-    coordinates, x = Coordinates.of(model, rows), sm.add_constant(mtcars[["wt", "hp"]])
-    density, gaps = Density(coordinates), []
+    whitening, x = Whitening.of(model, rows), sm.add_constant(mtcars[["wt", "hp"]])
+    density, gaps = LogDensity(whitening), []
 
     def natural(point):
         found = density.reported(point[None])
-        coef = model.basis.coef + model.coef_map @ coordinates.phi(found["u"])[0]
+        coef = model.basis.coef + model.coef_map @ whitening.phi(found["u"])[0]
         return np.append(coef, found["sigma"])
 
     for point in np.random.default_rng(0).normal(size=(5, 4)):
@@ -156,7 +156,7 @@ def test_seeds_repeat_across_threads_and_nothing_is_printed_or_changed(capfd):
 
 
 def test_an_interrupt_stops_sampling(monkeypatch, eight, request):
-    from bayeslin.bayesian import nuts
+    from bayeslin.bayesian.mcmc import nuts
 
     def interrupt(bar):
         if not sent:

@@ -3,7 +3,7 @@ import pymc as pm
 import pytest
 
 from bayeslin.bayesian import handover
-from bayeslin.bayesian.exact import Exact
+from bayeslin.bayesian.exact.posterior import Exact
 from bayeslin.bayesian.priors import Horseshoe, Laplace
 from tests.bayesian.sampling_tools import USUAL, build
 

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from bayeslin.bayesian import reweighting
 from bayeslin.bayesian.draws import Sampling
+from bayeslin.bayesian.mcmc import reweighting
+from bayeslin.bayesian.mcmc.posterior import sample_posterior
 from bayeslin.bayesian.noise import noise_statements, scale_columns
 from bayeslin.bayesian.priors import Cauchy, Flat, HalfNormal, Horseshoe, Laplace, Normal, StudentT
-from bayeslin.bayesian.sampled import sample_posterior
 from bayeslin.errors import BayeslinError
 from bayeslin.moments.targets import Noise, Targets
 from tests.bayesian.sampling_tools import (

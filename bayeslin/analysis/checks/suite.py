@@ -6,8 +6,8 @@ from bayeslin.analysis.checks import noise, predictive, structure
 from bayeslin.analysis.checks.finding import Finding
 from bayeslin.analysis.checks.sums import residual_sums
 from bayeslin.analysis.fitted import Fitted
-from bayeslin.bayesian.exact import Exact
-from bayeslin.bayesian.sampled import Sampled
+from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.mcmc.posterior import Sampled
 
 
 def check(fitted: Fitted[Any], errors: str) -> list[Finding]:

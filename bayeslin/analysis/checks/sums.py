@@ -8,7 +8,7 @@ from scipy.special import stdtr
 
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
-from bayeslin.bayesian.sampled import Sampled
+from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.data.rows import Block
 from bayeslin.least_squares.influence import Influence
 

@@ -7,30 +7,30 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from bayeslin.arrays import Array
-from bayeslin.bayesian.approximation import Approximation, approximate
 from bayeslin.bayesian.horseshoe import Horseshoes
+from bayeslin.bayesian.mcmc.approximation import Approximation, approximate
+from bayeslin.bayesian.mcmc.reweighting import LikelihoodMode, WeightedRows, reweight
 from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.noise import NU_LEAST
-from bayeslin.bayesian.reweighting import Reweighted, Whitened, reweight
 from bayeslin.data.rows import Rows
 
 type Numbers = dict[str, Array | float]
 
 
 @dataclass(frozen=True, eq=False)
-class Coordinates:
+class Whitening:
     """u is the approximation's rotation of φ, in units of its σ, and x is in units of its sd."""
 
     model: Model
     fit: Approximation
-    rows: Whitened | None
-    reweighted: Reweighted | None
+    rows: WeightedRows | None
+    mode: LikelihoodMode | None
 
     @classmethod
-    def of(cls, model: Model, rows: Rows | None) -> "Coordinates":
+    def of(cls, model: Model, rows: Rows | None) -> "Whitening":
         if model.specification.is_gaussian:
             return cls(model, approximate(model), None, None)
-        whitened = Whitened.of(model, rows)
+        whitened = WeightedRows.of(model, rows)
         modes = [(approximate(mode.recentred(model)), mode) for mode in reweight(model, whitened)]
         fit, mode = max(modes, key=lambda pair: pair[0].log_mass() + pair[1].log_mass)
         return cls(model, fit, whitened, mode)
@@ -50,8 +50,8 @@ class Coordinates:
     def phi(self, u: Array) -> Array:
         """One row for each row of u."""
         phi, rank = self.fit.rotation.phi(u * self._u_unit), self.model.basis.rank
-        if self.reweighted:
-            phi[:, :rank] = self.reweighted.centre + phi[:, :rank] @ self.reweighted.spread.T
+        if self.mode:
+            phi[:, :rank] = self.mode.centre + phi[:, :rank] @ self.mode.spread.T
         return phi
 
     @cached_property
@@ -59,8 +59,8 @@ class Coordinates:
         """φ = origin + matrix·u."""
         rotation, size, rank = self.fit.rotation, self.model.dimension, self.model.basis.rank
         matrix = (np.eye(size) if rotation.matrix is None else rotation.matrix) * self._u_unit
-        if self.reweighted:
-            matrix[:rank] = self.reweighted.spread @ matrix[:rank]
+        if self.mode:
+            matrix[:rank] = self.mode.spread @ matrix[:rank]
         return self.phi(np.zeros((1, size)))[0], matrix
 
     def log_sigma_quantiles(self, probabilities: Array) -> Array:
@@ -78,13 +78,13 @@ class Coordinates:
             "prior_root": fit.rotation.precision_root * self._u_unit,
             "prior_target": fit.rotation.target,
         }
-        if fit.others.at:
+        if fit.replaced.at:
             numbers |= self._sites() | self._scales()
-        if self.rows and self.reweighted:
-            return numbers | self.row_numbers(self.rows) | self._noise(self.reweighted)
+        if self.rows and self.mode:
+            return numbers | self.row_numbers(self.rows) | self._noise(self.mode)
         return numbers | {"n": float(basis.n), "rss": basis.rss / fit.sigma**2}
 
-    def row_numbers(self, rows: Whitened) -> Numbers:
+    def row_numbers(self, rows: WeightedRows) -> Numbers:
         (origin, matrix), rank, unit = self.phi_map, self.model.basis.rank, self.fit.sigma
         numbers: Numbers = {
             "design": matrix[:rank].T @ rows.q.T / unit,
@@ -94,7 +94,7 @@ class Coordinates:
         columns = rows.scale_columns.T
         return numbers | {"scale_columns": columns} if len(columns) else numbers
 
-    def _noise(self, fit: Reweighted) -> Numbers:
+    def _noise(self, fit: LikelihoodMode) -> Numbers:
         numbers: Numbers = {"nu_excess_start": max(fit.nu - NU_LEAST, 0.05)} if fit.nu else {}
         if (sds := self.model.specification.scale_sds) is not None:
             numbers |= {"gamma_centre": fit.gamma, "gamma_map": fit.gamma_spread, "gamma_unit": sds}
@@ -102,7 +102,7 @@ class Coordinates:
 
     def _sites(self) -> Numbers:
         """`gain` is the regression of u on x: it moves x, and takes the rest along."""
-        fit, unit, others = self.fit, self._x_unit, self.fit.others
+        fit, unit, replaced = self.fit, self._x_unit, self.fit.replaced
         sds = np.sqrt(fit.rotation.given(np.array([fit.sigma]))[1][0])
         q, r = np.linalg.qr((fit.loadings * sds).T / unit)
         inverse = solve_triangular(r, np.eye(len(r)))
@@ -116,8 +116,8 @@ class Coordinates:
             "site_precision": precision,
             "data_precision": np.maximum(conditional - precision, 0),
         }
-        if any(prior.is_bounded for prior in others.priors):
-            ends: Numbers = {"lower": others.lower / unit, "upper": others.upper / unit}
+        if any(prior.is_bounded for prior in replaced.priors):
+            ends: Numbers = {"lower": replaced.lower / unit, "upper": replaced.upper / unit}
             numbers |= ends | {"softness": conditional**-0.25}
         return numbers
 
@@ -126,7 +126,7 @@ class Coordinates:
         fit, shoes = self.fit, Horseshoes.of(self.model)
         numbers: Numbers = {}
         end = len(fit.precision) - len(shoes.members)
-        if mixings := [prior.mixing for prior in fit.others.priors[:end] if prior.mixing]:
+        if mixings := [prior.mixing for prior in fit.replaced.priors[:end] if prior.mixing]:
             shape, factor, power = np.array(mixings, dtype=float).T
             at = slice(end - len(mixings), end)
             numbers |= {

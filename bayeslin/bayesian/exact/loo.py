@@ -13,9 +13,9 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayeslin.arrays import Array
-from bayeslin.bayesian.exact import Exact
-from bayeslin.bayesian.integration import integrate
-from bayeslin.bayesian.noise import Cases
+from bayeslin.bayesian.exact.integration import integrate
+from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.noise import Observations
 from bayeslin.bayesian.priors import PowerLaw
 from bayeslin.data.rows import Block, Rows
 from bayeslin.quadrature import gauss_rule
@@ -33,21 +33,24 @@ class _Rotated:
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOut:
+class ExactLoo:
     exact: Exact
 
     def log_densities(self, rows: Rows) -> Array:
         """For each row: log p(yᵢ | y₋ᵢ), NaN if that is improper; log p(yᵢ | y); and its count."""
         depth, shift = len(self._nodes[0]), self.exact.model.basis.shift
 
-        def on_block(block: Block) -> list[tuple[Array, list[Cases]]]:
-            return [self._on_nodes(part) for part in Cases.of(self.exact.model, block).parts(depth)]
+        def on_block(block: Block) -> list[tuple[Array, list[Observations]]]:
+            return [
+                self._on_nodes(part)
+                for part in Observations.of(self.exact.model, block).parts(depth)
+            ]
 
         parts = [part for parts in rows.map(on_block, shift) for part in parts]
         table = np.hstack([values for values, _ in parts])
-        awkward = (case for _, cases in parts for case in cases)
-        for row, case in zip(np.flatnonzero(table[0] == np.inf), awkward, strict=True):
-            table[0, row] = self._alone(case, int(row), rows)
+        awkward = (single for _, observed in parts for single in observed)
+        for row, single in zip(np.flatnonzero(table[0] == np.inf), awkward, strict=True):
+            table[0, row] = self._by_own_integral(single, int(row), rows)
         return table
 
     @cached_property
@@ -63,22 +66,22 @@ class HeldOut:
     def _whitener(self) -> Array:
         return self.exact.rotation.informed(self.exact.model.basis.whitener)
 
-    def _rotated(self, cases: Cases) -> _Rotated:
-        q = cases.x.times(self._whitener) * np.sqrt(cases.weights)
+    def _rotated(self, observed: Observations) -> _Rotated:
+        q = observed.x.times(self._whitener) * np.sqrt(observed.weights)
         slack = 1 - np.einsum("jm,jm->m", q, q)
         spare = slack > 1e-10  # a leverage of 1, but for rounding, leaves no residual
-        return _Rotated(q, spare * cases.residuals * np.sqrt(cases.weights), spare * slack)
+        return _Rotated(q, spare * observed.residuals * np.sqrt(observed.weights), spare * slack)
 
-    def _pull(self, sigma: Array, q: Array) -> tuple[Array, Array]:
+    def _shrinkage(self, sigma: Array, q: Array) -> tuple[Array, Array]:
         """What the priors take from e, and what they add to 1 − h, as σ's × rows."""
         rotation, rank = self.exact.rotation, len(q)
         means, variances = (values[:, :rank] for values in rotation.given(sigma))
         return means @ q, variances * rotation.precision_root[:rank] ** 2 @ q**2
 
-    def _on_nodes(self, cases: Cases) -> tuple[Array, list[Cases]]:
+    def _on_nodes(self, observed: Observations) -> tuple[Array, list[Observations]]:
         """A row whose absence would move σ off the nodes is marked inf, and set aside."""
-        model, (sigma, weights), rows = self.exact.model, self._nodes, self._rotated(cases)
-        taken, added = self._pull(sigma, rows.q)
+        model, (sigma, weights), rows = self.exact.model, self._nodes, self._rotated(observed)
+        taken, added = self._shrinkage(sigma, rows.q)
         squares = ((rows.residuals - taken) / sigma[:, None]) ** 2
         slack = np.maximum(rows.slack + added, 1e-300)
         logs = np.log(weights)[:, None], np.log(sigma)[:, None] + _LOG_2PI / 2
@@ -94,17 +97,17 @@ class HeldOut:
         informed = (rows.q[self.exact.rotation.proper] ** 2).sum(axis=0) > 1e-20
         undefined = unknown_sigma | ((rows.slack == 0) & ~informed)
         held_out = np.select([undefined, awkward], [np.nan, np.inf], held_out)
-        table = np.vstack([[held_out, within] + np.log(cases.weights) / 2, cases.counts])
-        return table, [cases[np.array([row])] for row in np.flatnonzero(held_out == np.inf)]
+        table = np.vstack([[held_out, within] + np.log(observed.weights) / 2, observed.counts])
+        return table, [observed[np.array([row])] for row in np.flatnonzero(held_out == np.inf)]
 
     @cached_property
     def _without_rss(self) -> Exact:
         model = self.exact.model
         return replace(self.exact, model=replace(model, basis=replace(model.basis, rss=0.0)))
 
-    def _alone(self, case: Cases, position: int, rows: Rows) -> float:
+    def _by_own_integral(self, single: Observations, position: int, rows: Rows) -> float:
         """p(y)/p(y₋ᵢ), with an integral of its own in which the row's part of RSS never appears."""
-        basis, row = self.exact.model.basis, self._rotated(case)
+        basis, row = self.exact.model.basis, self._rotated(single)
         e, slack = row.residuals[0], row.slack[0]
         miss = e / slack if slack else 0.0
         rss = basis.rss - e * miss
@@ -113,7 +116,7 @@ class HeldOut:
 
         def log_joint(log_sigma: Array) -> Array:
             sigma = np.exp(log_sigma)
-            taken, added = (values[:, 0] for values in self._pull(sigma, row.q))
+            taken, added = (values[:, 0] for values in self._shrinkage(sigma, row.q))
             rest = (taken * (taken - 2 * e) - e * miss * added) / (slack + added)
             inverse = log_sigma + (_LOG_2PI - np.log(slack + added) + (rest - rss) / sigma**2) / 2
             return np.asarray(self._without_rss.log_joint(log_sigma) + inverse)
@@ -121,7 +124,7 @@ class HeldOut:
         low, high = self.exact.log_sigma_range
         low = min(low, np.log(rss / basis.n) / 2 - 5) if rss else low - 40
         without = integrate(log_joint, low, high, 0).log_integral
-        return float(self.exact.lattice.log_integral - without + np.log(case.weights[0]) / 2)
+        return float(self.exact.lattice.log_integral - without + np.log(single.weights[0]) / 2)
 
     def _rss_without(self, position: int, change: Array, rows: Rows) -> float:
         basis = self.exact.model.basis

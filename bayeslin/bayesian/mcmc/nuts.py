@@ -17,10 +17,10 @@ from pytensor.graph import clone_replace
 from tqdm import tqdm
 
 from bayeslin.arrays import Array
-from bayeslin.bayesian.coordinates import Coordinates
 from bayeslin.bayesian.draws import Draws, Sampling
+from bayeslin.bayesian.mcmc.whitened_model import likelihood, parameters
+from bayeslin.bayesian.mcmc.whitening import Whitening
 from bayeslin.bayesian.priors import Exponential, HalfCauchy, HalfNormal, PowerLaw, SigmaPrior
-from bayeslin.bayesian.pymc_model import likelihood, parameters
 from bayeslin.data.parallel import single_threaded_blas
 
 # One graph holds all of these, and data pick one: compiling costs far more than evaluating.
@@ -94,15 +94,15 @@ def _compile(numbers: Mapping[str, Array], families: tuple[SigmaPrior, ...]) -> 
     return _Compiled(function.vm.jit_fn, list(data), [v.name for v in model.free_RVs], reported)
 
 
-class Density:
+class LogDensity:
     """One fit's log-density. It shares the compiled code with other fits, and nothing else."""
 
-    def __init__(self, coordinates: Coordinates) -> None:
-        prior = coordinates.model.sigma
+    def __init__(self, whitening: Whitening) -> None:
+        prior = whitening.model.sigma
         families = tuple(dict.fromkeys([*_USUAL, prior.standardised()]))
         chosen = np.array([family == prior.standardised() for family in families], dtype=float)
-        size = prior.typical or coordinates.fit.sigma
-        numbers = coordinates.numbers | {"sigma_family": chosen, "sigma_size": size}
+        size = prior.typical or whitening.fit.sigma
+        numbers = whitening.numbers | {"sigma_family": chosen, "sigma_size": size}
         self.numbers = {name: np.array(values, order="C") for name, values in numbers.items()}
         with _compiling:
             if (key := (tuple(numbers), families)) not in _compiled:
@@ -137,14 +137,14 @@ class Density:
         }
 
 
-def run_nuts(coordinates: Coordinates, sampling: Sampling) -> Draws:
+def run_nuts(whitening: Whitening, sampling: Sampling) -> Draws:
     """If any transition diverges, all the chains run again with shorter steps."""
-    density, model = Density(coordinates), coordinates.model
+    density, model = LogDensity(whitening), whitening.model
     random = np.random.default_rng(sampling.seed)
     # Chains start across the whole of σ's posterior, so that R-hat shows a second mode.
     quantiles = np.linspace(0.01, 0.99, sampling.chains) if sampling.chains > 1 else np.array([0.5])
     starts = density.start + random.uniform(-1, 1, (sampling.chains, len(density.start)))
-    starts[:, 0] = coordinates.log_sigma_quantiles(quantiles) / density.numbers["log_sigma_sd"]
+    starts[:, 0] = whitening.log_sigma_quantiles(quantiles) / density.numbers["log_sigma_sd"]
     # Such a posterior is already near a standard normal, and in few dimensions takes long steps.
     is_easy = model.is_conjugate and model.basis.df_resid >= 30
     tune, usual = 200 if model.is_conjugate else 500, 0.8
@@ -163,13 +163,13 @@ def run_nuts(coordinates: Coordinates, sampling: Sampling) -> Draws:
         if not trace["diverging"].any():
             break
     found = density.reported(trace.pop("point"))
-    phi, sigma = coordinates.phi(found.pop("u")), found.pop("sigma")
+    phi, sigma = whitening.phi(found.pop("u")), found.pop("sigma")
     nu, gamma = found.pop("nu", None), found.pop("gamma", None)
     return Draws(phi, sigma, sampling.chains, nu, gamma, latent=found, statistics=trace)
 
 
 def _chain(
-    density: Density, start: Array, on_draw: Callable[[], object], **options: Any
+    density: LogDensity, start: Array, on_draw: Callable[[], object], **options: Any
 ) -> dict[str, Array]:
     """Chains take turns, because the gradient holds Python's lock and threads only fight for it."""
 

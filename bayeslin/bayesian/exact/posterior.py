@@ -8,9 +8,9 @@ from scipy.special import ndtr
 
 from bayeslin.arrays import Array
 from bayeslin.bayesian.draws import Draws, Sampling
-from bayeslin.bayesian.integration import Lattice, integrate, mixture_quantile
+from bayeslin.bayesian.exact.integration import Lattice, integrate, mixture_quantile
+from bayeslin.bayesian.exact.rotation import Rotation, rotate
 from bayeslin.bayesian.model import Model
-from bayeslin.bayesian.rotation import Rotation, rotate
 from bayeslin.moments.targets import Estimates, Noise, Prediction, Targets
 from bayeslin.quadrature import gauss_rule
 

@@ -8,7 +8,14 @@ from scipy.linalg import solve_triangular
 
 from bayeslin.arrays import Array
 from bayeslin.bayesian.model import Model
-from bayeslin.bayesian.noise import NU_LEAST, NU_RATE, NU_SHAPE, Cases, log_density, scale_names
+from bayeslin.bayesian.noise import (
+    NU_LEAST,
+    NU_RATE,
+    NU_SHAPE,
+    Observations,
+    log_density,
+    scale_names,
+)
 from bayeslin.data.rows import Block, Rows
 from bayeslin.errors import BayeslinError
 
@@ -17,7 +24,7 @@ _NU_GRID = NU_LEAST + np.geomspace(0.05, 200, 16)
 
 
 @dataclass(frozen=True, eq=False)
-class Whitened:
+class WeightedRows:
     """Rows times √w, for which the noise is residuals − q·Δθ."""
 
     q: Array
@@ -26,7 +33,7 @@ class Whitened:
     counts: Array
 
     @classmethod
-    def of(cls, model: Model, rows: Rows | None) -> "Whitened":
+    def of(cls, model: Model, rows: Rows | None) -> "WeightedRows":
         basis, sds = model.basis, model.specification.scale_sds
         width = basis.rank + len(scale_names(model.specification))
         need = "Student-t noise and noise_scale need every row in memory"
@@ -39,9 +46,12 @@ class Whitened:
             )
 
         def whiten(block: Block) -> Array:
-            cases = Cases.of(model, block)
-            own = np.vstack([block.x.times(basis.whitener), cases.residuals]) * cases.weights**0.5
-            return np.vstack([own, cases.scale_columns, cases.counts])
+            observed = Observations.of(model, block)
+            own = (
+                np.vstack([block.x.times(basis.whitener), observed.residuals])
+                * observed.weights**0.5
+            )
+            return np.vstack([own, observed.scale_columns, observed.counts])
 
         table, rank = rows.collect(whiten, basis.shift).T, basis.rank
         columns = table[:, rank + 1 : -1] / (1.0 if sds is None else sds)
@@ -49,7 +59,7 @@ class Whitened:
 
 
 @dataclass(frozen=True, eq=False)
-class Reweighted:
+class LikelihoodMode:
     """Near its mode, the likelihood is Gaussian in θ′, where Δθ = centre + spread·θ′."""
 
     centre: Array
@@ -76,7 +86,7 @@ class Reweighted:
         return replace(model, basis=basis, gaussians=gaussians)
 
 
-def reweight(model: Model, rows: Whitened) -> list[Reweighted]:
+def reweight(model: Model, rows: WeightedRows) -> list[LikelihoodMode]:
     """Iteratively reweighted least squares, since plain least squares may be far from the mode.
 
     An outlier of high leverage makes two modes, so a second start all but ignores such rows.
@@ -86,16 +96,16 @@ def reweight(model: Model, rows: Whitened) -> list[Reweighted]:
     gamma_spread = np.linalg.inv(np.linalg.cholesky(information)).T
     nu = NU_LEAST if model.specification.noise == "student" else None
     gamma = np.zeros(len(information))
-    plain = Reweighted(np.zeros(rank), np.eye(rank), 0.0, nu and 10.0, gamma, gamma_spread)
+    plain = LikelihoodMode(np.zeros(rank), np.eye(rank), 0.0, nu and 10.0, gamma, gamma_spread)
     if not model.basis.rss:
         return [plain]
     leverage = np.vecdot(rows.q, rows.q)
     starts = [np.ones(len(leverage)), np.maximum(1 - leverage, 1e-12) ** 2]
     start = replace(plain, nu=nu)
-    return [_climb(rows, weights, start) for weights in starts[: 2 if nu else 1]]
+    return [_irls(rows, weights, start) for weights in starts[: 2 if nu else 1]]
 
 
-def _climb(rows: Whitened, weights: Array, start: Reweighted) -> Reweighted:
+def _irls(rows: WeightedRows, weights: Array, start: LikelihoodMode) -> LikelihoodMode:
     """EM for θ and σ, and Fisher scoring for γ. ν stays at its least until the rest settles."""
     counts, columns, rank = rows.counts, rows.scale_columns, rows.q.shape[1]
     table, freedom = np.column_stack([rows.q, rows.residuals]), counts.sum() - rank
@@ -126,4 +136,4 @@ def _climb(rows: Whitened, weights: Array, start: Reweighted) -> Reweighted:
             break
     spread = solve_triangular(root[:, :-1], np.eye(rank))
     log_mass = counts @ log_density(z, nu) - np.log(np.abs(root.diagonal())).sum()
-    return Reweighted(centre, spread, rss, nu, gamma, start.gamma_spread, log_mass)
+    return LikelihoodMode(centre, spread, rss, nu, gamma, start.gamma_spread, log_mass)

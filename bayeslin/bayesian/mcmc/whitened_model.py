@@ -18,7 +18,7 @@ type Data = Mapping[str, Any]
 
 
 def parameters(data: Data, log_sigma_prior: Callable[[Any], Any]) -> dict[str, Any]:
-    """Add the priors to the model in context. `u` and `scale` are in `Coordinates`' units."""
+    """Add the priors to the model in context. `u` and `scale` are in `Whitening`' units."""
     root, target = data["prior_root"], data["prior_target"]
     log_scale = data["log_sigma_sd"] * pm.Flat("sigma_raw")
     scale = pt.exp(log_scale)
@@ -31,7 +31,7 @@ def parameters(data: Data, log_sigma_prior: Callable[[Any], Any]) -> dict[str, A
     found = {"sigma": sigma, "scale": scale}
     log_prior = 0.0
     if "x_map" in data:
-        u, log_prior, log_stretch = _other_priors(data, u, found)
+        u, log_prior, log_stretch = _non_gaussian_priors(data, u, found)
         log_jacobian += log_stretch
     pm.Potential("coef_prior", log_prior - 0.5 * pt.sum((root * u - target) ** 2))
     pm.Potential("jacobian", log_jacobian)
@@ -46,7 +46,7 @@ def parameters(data: Data, log_sigma_prior: Callable[[Any], Any]) -> dict[str, A
     return found | {"u": u}
 
 
-def _other_priors(data: Data, u: Any, found: dict[str, Any]) -> tuple[Any, Any, Any]:
+def _non_gaussian_priors(data: Data, u: Any, found: dict[str, Any]) -> tuple[Any, Any, Any]:
     """The new u, the log of these priors over their sites, and the log-Jacobian.
 
     A scale mixture stretches x as its sd given the precision changes. That is the non-centred form

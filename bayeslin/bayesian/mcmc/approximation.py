@@ -6,17 +6,17 @@ import numpy as np
 
 from bayeslin.arrays import EPSILON, Array
 from bayeslin.bayesian.draws import Sampling
-from bayeslin.bayesian.exact import Exact
+from bayeslin.bayesian.exact.integration import Lattice, integrate
+from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.exact.rotation import Rotation
 from bayeslin.bayesian.horseshoe import Horseshoes
-from bayeslin.bayesian.integration import Lattice, integrate
 from bayeslin.bayesian.model import Gaussian, Model
 from bayeslin.bayesian.priors import Bounded, Cauchy
-from bayeslin.bayesian.rotation import Rotation
 from bayeslin.bayesian.simulation import log_stated_prior
 
 
 @dataclass(frozen=True, eq=False)
-class Others:
+class NonGaussianPriors:
     """The priors that are not Gaussian, on x = coefficient − its prior's centre.
 
     Those of fixed precision come first, then scale mixtures, then Cauchy stand-ins for horseshoes.
@@ -30,9 +30,9 @@ class Others:
     upper: Array
 
     @classmethod
-    def of(cls, model: Model) -> "Others":
+    def of(cls, model: Model) -> "NonGaussianPriors":
         basis, shoes = model.basis, Horseshoes.of(model)
-        own = [(j, prior) for j, prior in model.others.items() if isinstance(prior, Bounded)]
+        own = [(j, prior) for j, prior in model.non_gaussian.items() if isinstance(prior, Bounded)]
         priors = dict(sorted(own, key=lambda pair: pair[1].mixing is not None))
         guess = model.response_sd * basis.mean_weight**0.5 / 2
         sigma = (basis.rss / basis.df_resid) ** 0.5 if basis.rss else guess
@@ -49,7 +49,7 @@ class Others:
 class Approximation:
     """The posterior with each of the other priors replaced by a site, root·x ~ N(target, 1)."""
 
-    others: Others
+    replaced: NonGaussianPriors
     root: Array
     target: Array
     precision: Array  # the part of root² that stands for the prior itself, and not for its bounds
@@ -66,9 +66,9 @@ class Approximation:
 
     def log_mass(self) -> float:
         """Laplace's estimate of the real posterior's mass around this mode, up to a constant."""
-        x, others, rotation = self.moments()[0], self.others, self.rotation
+        x, replaced, rotation = self.moments()[0], self.replaced, self.rotation
         sites = -0.5 * (self.root * x - self.target) ** 2
-        priors = map(log_stated_prior, others.priors, others.centres + x)
+        priors = map(log_stated_prior, replaced.priors, replaced.centres + x)
         volume = -np.log(rotation.precision_root[rotation.proper]).sum()
         if rotation.matrix is not None:
             volume += np.log(np.abs(rotation.matrix.diagonal()[rotation.rank :])).sum()
@@ -77,34 +77,34 @@ class Approximation:
 
 def approximate(model: Model) -> Approximation:
     """A heavy-tailed prior in conflict with the data gives two modes, so start from both."""
-    others = Others.of(model)
-    sds = model.column_sds[others.at]
+    replaced = NonGaussianPriors.of(model)
+    sds = model.column_sds[replaced.at]
     sizes = model.response_sd / np.where(sds > 0, sds, 1.0)
-    fits = [_settle(model, others, others.least_squares, sizes)]
-    if not (count := sum(prior.mixing is not None for prior in others.priors)):
+    fits = [_fit_sites(model, replaced, replaced.least_squares, sizes)]
+    if not (count := sum(prior.mixing is not None for prior in replaced.priors)):
         return fits[0]
     # With few rows a wide start interpolates them, so try two between.
     shares = [1e-6, count**-0.5, count**-0.5 / 2] if model.basis.df_resid < count else [1e-6]
-    fits += [_settle(model, others, np.zeros(len(sizes)), share * sizes) for share in shares]
+    fits += [_fit_sites(model, replaced, np.zeros(len(sizes)), share * sizes) for share in shares]
     return max(fits, key=Approximation.log_mass)
 
 
-def _settle(model: Model, others: Others, x: Array, sd: Array) -> Approximation:
+def _fit_sites(model: Model, replaced: NonGaussianPriors, x: Array, sd: Array) -> Approximation:
     """EM for scale mixtures, and Newton's method on a barrier log(x − lower) + log(upper − x).
 
     Against an active bound the posterior is exponential, and the barrier gives its mean and sd.
     """
-    lower, upper = others.lower, others.upper
+    lower, upper = replaced.lower, replaced.upper
     margin = np.minimum(sd / model.basis.n**0.5, (upper - lower) / 4)
     x = np.clip(x, lower + margin, upper - margin)
     for _ in range(40):
-        pairs = zip(others.priors, x * x + sd * sd, strict=True)
+        pairs = zip(replaced.priors, x * x + sd * sd, strict=True)
         precision = np.array([prior.precision(square) for prior, square in pairs])
         below, above = (np.maximum(gap, EPSILON * np.abs(x)) for gap in (x - lower, upper - x))
         barrier = below**-2 + above**-2
         root = np.sqrt(precision + barrier)
         target = (barrier * x + 1 / below - 1 / above) / root
-        fit = _with_sites(model, others, root, target, precision)
+        fit = _with_sites(model, replaced, root, target, precision)
         mean, variance = fit.moments()
         change = np.maximum(np.abs(mean - x), np.abs(variance**0.5 - sd))
         x, sd = np.clip(mean, x - 0.9 * below, x + 0.9 * above), variance**0.5
@@ -114,19 +114,19 @@ def _settle(model: Model, others: Others, x: Array, sd: Array) -> Approximation:
 
 
 def _with_sites(
-    model: Model, others: Others, root: Array, target: Array, precision: Array
+    model: Model, replaced: NonGaussianPriors, root: Array, target: Array, precision: Array
 ) -> Approximation:
-    basis, on_phi, estimates = model.basis, model.coef_map[others.at], others.least_squares
+    basis, on_phi, estimates = model.basis, model.coef_map[replaced.at], replaced.least_squares
     sites = Gaussian("", "", root[:, None] * on_phi, target - root * estimates)
     exact = Exact(replace(model, gaussians=(*model.gaussians, sites), stated={}), Sampling(0, 0, 0))
-    gaps = np.abs(np.clip(estimates, others.lower, others.upper) - estimates)
+    gaps = np.abs(np.clip(estimates, replaced.lower, replaced.upper) - estimates)
     fixed = ~on_phi[:, basis.rank :].any(axis=1)
     forced = (gaps / np.linalg.norm(on_phi, axis=1))[fixed].max(initial=0)
     lattice, rotation = _log_sigma_lattice(exact, forced), exact.rotation
     sigma = float(np.exp(lattice.rough_quantiles(np.array(0.5))))
     loadings, origin = rotation.loadings(on_phi.T).T, estimates + on_phi @ rotation.offset
     return Approximation(
-        others, root, target, precision, rotation, lattice, sigma, loadings, origin
+        replaced, root, target, precision, rotation, lattice, sigma, loadings, origin
     )
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from bayeslin.arrays import Array
-from bayeslin.bayesian.coordinates import Coordinates
-from bayeslin.bayesian.diagnostics import Diagnostics, diagnose
 from bayeslin.bayesian.draws import Draws, Sampling
-from bayeslin.bayesian.exact import Exact
+from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.mcmc.diagnostics import Diagnostics, diagnose
+from bayeslin.bayesian.mcmc.whitening import Whitening
 from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.noise import PART_CELLS, noise_scales, with_noise_variance
 from bayeslin.data.rows import Rows
@@ -23,11 +23,11 @@ __all__ = ["Diagnostics", "Sampled", "sample_posterior"]
 
 
 def sample_posterior(model: Model, sampling: Sampling, rows: Rows | None) -> "Sampled":
-    coordinates = Coordinates.of(model, rows)  # any refusal comes before the slow import
+    whitening = Whitening.of(model, rows)  # any refusal comes before the slow import
     with _collector_paused():
-        from bayeslin.bayesian.nuts import run_nuts
+        from bayeslin.bayesian.mcmc.nuts import run_nuts
 
-        draws = with_noise_variance(model, run_nuts(coordinates, sampling), rows)
+        draws = with_noise_variance(model, run_nuts(whitening, sampling), rows)
     return Sampled(model, sampling, draws, diagnose(model, draws))
 
 
@@ -71,7 +71,7 @@ class Sampled:
                     self.model.loadings(replace(targets, z=targets.z[at])).T @ self.draws.phi.T,
                 )
 
-    def _voids(self, targets: Targets) -> tuple[Array | float, Array | float]:
+    def _undefined_moments(self, targets: Targets) -> tuple[Array | float, Array | float]:
         """NaN where a mean or an sd does not exist, and otherwise 0: draws cannot show that."""
         if self.model.tail_order > 2 or not self.model.is_conjugate:
             return 0.0, 0.0
@@ -80,7 +80,10 @@ class Sampled:
 
     def estimate(self, targets: Targets, level: float) -> Estimates:
         parts = [_summary(values, level) for _, values in self._departures(targets)]
-        (mean, sd, lower, upper), (no_mean, no_sd) = np.hstack(parts), self._voids(targets)
+        (mean, sd, lower, upper), (no_mean, no_sd) = (
+            np.hstack(parts),
+            self._undefined_moments(targets),
+        )
         value = targets.value
         return Estimates(value + mean + no_mean, sd + no_sd, value + lower, value + upper)
 
@@ -99,7 +102,7 @@ class Sampled:
             new = means + noise_scales(self.draws, own) * self._standard_noise
             parts.append([means.mean(axis=1), *_ends(means, level), *_ends(new, level)])
         value, *ends = targets.value + np.hstack(parts)
-        return Prediction(value + self._voids(targets)[0], *ends)
+        return Prediction(value + self._undefined_moments(targets)[0], *ends)
 
     def probability_below(self, targets: Targets, bounds: Array) -> Array:
         gaps = (bounds - targets.value)[:, None]
