@@ -18,9 +18,9 @@ class Sampling:
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """The first axis runs over draws, one chain after another."""
+    """In every array, the first axis runs over the draws, one chain after another."""
 
-    phi: Array  # see Model
+    phi: Array  # (draws, dimension): see Model
     sigma: Array
     chains: int
     nu: Array | None = None  # the degrees of freedom of Student-t noise
@@ -41,7 +41,7 @@ class Draws:
         return np.asarray(coefficients)
 
     def fvu(self, model: Model) -> Array:
-        """noise variance / (var(Xw) + noise variance), with mean squares if uncentred."""
+        """Each draw's 1 − R² = noise/(var(Xw) + noise), with mean squares if uncentred."""
         basis = model.basis
         if not basis.tss:
             return np.full(len(self.sigma), np.nan)

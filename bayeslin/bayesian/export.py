@@ -8,6 +8,8 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.bayesian.draws import Draws
 from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.folders import require_compile_cache, require_home
+from bayeslin.bayesian.horseshoe import Horseshoes
 from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.noise import Observations, scale_names
@@ -18,13 +20,8 @@ from bayeslin.errors import BayeslinError
 MOST_CELLS = 100_000_000  # in a group with a value for every draw and row: 800 MB
 MOST_OBSERVED = 1_000_000  # rows that are included unasked
 
-_DIMS: dict[Any, Any] = {
-    "coef": ["term"],
-    "noise_scale": ["scale_term"],
-    "tau": ["horseshoe"],
-    "slab": ["horseshoe"],
-    "y": ["row"],
-}
+_DIMS: dict[Any, Any] = {"coef": ["term"], "noise_scale": ["scale_term"], "y": ["row"]}
+_DIMS |= {"tau": ["horseshoe"], "slab": ["horseshoe"], "local": ["horseshoe_term"]}
 
 
 def to_arviz(
@@ -36,6 +33,7 @@ def to_arviz(
     prior: bool = False,
 ) -> Any:
     """An `xarray.DataTree`. A row appears as often as its count."""
+    require_home()
     import xarray
     from arviz_base import dict_to_dataset
 
@@ -61,9 +59,6 @@ def to_arviz(
         "sample_stats": dict(draws.statistics),
         "log_prior": log_priors(model, draws),
     }
-    if not np.ptp(sum(groups["log_prior"].values())):
-        # ArviZ's power scaling fails on weights that are all equal, so break the ties, barely.
-        groups["log_prior"]["coef"] += 1e-9 * random.random(len(draws.sigma))
     if prior:
         before = prior_draws(model, posterior.sampling, rows)
         groups["prior"] = _variables(model, before)
@@ -76,14 +71,12 @@ def to_arviz(
     if predictive:
         groups["posterior_predictive"] = each_row(lambda observed: observed.simulate(draws, random))
 
-    terms = [name for j, name in enumerate(model.names) if j not in model.dropped]
-    coords: Any = {"term": terms, "scale_term": list(scale_names(model.specification))}
     datasets = {
         name: dict_to_dataset(
             {key: v.reshape(draws.chains, -1, *v.shape[1:]) for key, v in group.items()},
             sample_dims=["chain", "draw"],
             dims={key: _DIMS[key] for key, v in group.items() if v.ndim > 1},
-            coords=coords,
+            coords=_labels(model),
             check_conventions=False,
         )
         for name, group in groups.items()
@@ -93,6 +86,28 @@ def to_arviz(
         observed = {"y": rows.collect(_observed, None)}
         datasets["observed_data"] = dict_to_dataset(observed, sample_dims=[], dims=_DIMS)
     return xarray.DataTree.from_dict(datasets)
+
+
+def to_pymc(model: Model, rows: Rows | None) -> Any:
+    """A `pymc.Model` whose free variables have the names and dimensions that `to_arviz` gives."""
+    if model.is_point_mass:
+        raise BayeslinError("The fit is perfect and σ is 0, so there is nothing to sample.")
+    require_compile_cache()
+    from bayeslin.bayesian.mcmc.pymc_model import regression
+
+    return regression(model, rows, _labels(model))
+
+
+def _labels(model: Model) -> dict[Any, Any]:
+    """The labels along each dimension that the model has, except the rows."""
+    shoes = Horseshoes.of(model)
+    labels = {
+        "term": [model.names[j] for j in model.kept],
+        "scale_term": list(scale_names(model.specification)),
+        "horseshoe": list(range(len(shoes.slab_shape))),
+        "horseshoe_term": [model.names[j] for j in shoes.members],
+    }
+    return {dimension: names for dimension, names in labels.items() if names}
 
 
 def _require_room(model: Model, draws: Draws, rows: Rows | None, log_likelihood: bool) -> None:
@@ -114,7 +129,7 @@ def _variables(model: Model, draws: Draws) -> dict[str, Array]:
     """An undefined R² is left out, because ArviZ cannot summarise NaN."""
     r2 = 1 - draws.fvu(model)
     variables = {
-        "coef": np.delete(draws.coefficients(model), model.dropped, axis=1),
+        "coef": draws.coefficients(model)[:, model.kept],
         "sigma": draws.sigma,
         "r2": None if np.isnan(r2).all() else r2,
         "nu": draws.nu,

@@ -10,7 +10,7 @@ from bayeslin.bayesian.priors import Horseshoe
 
 
 class Horseshoes(NamedTuple):
-    """Equal priors form one group, which shares τ and c."""
+    """Coefficients with equal horseshoe priors form a group, which shares one τ and one slab c."""
 
     members: Array  # the coefficients
     group: Array  # for each member
@@ -21,9 +21,7 @@ class Horseshoes(NamedTuple):
 
     @classmethod
     def of(cls, model: Model) -> "Horseshoes":
-        priors = {
-            j: prior for j, prior in model.non_gaussian.items() if isinstance(prior, Horseshoe)
-        }
+        priors = {j: prior for j, prior in model.stated.items() if isinstance(prior, Horseshoe)}
         distinct = list(dict.fromkeys(priors.values()))
         members = np.array(list(priors), dtype=int)
         group = np.array([distinct.index(prior) for prior in priors.values()], dtype=int)
@@ -40,5 +38,5 @@ class Horseshoes(NamedTuple):
 
 
 def horseshoe_precision(column_sds: Any, tau: Any, local: Any, slab: Any) -> Any:
-    """Of each slope, given τ, λ and c. On NumPy's arrays or PyTensor's."""
+    """Each slope's prior precision, sd(x)²·(1/(τλ)² + 1/c²), in NumPy or PyTensor."""
     return (column_sds / (tau * local)) ** 2 + (column_sds / slab) ** 2

@@ -81,7 +81,7 @@ def leave_one_out(posterior: Exact | Sampled, rows: Rows) -> Loo:
 
 
 def _importance_sample(observed: Observations, draws: Draws) -> Array:
-    """Smoothing goes row by row, so in a large table it is spared where weights span under e²."""
+    """PSIS, as a (4, rows) array. In a large table, weights that span under e² go unsmoothed."""
     from arviz_stats.base import array_stats
 
     logs = observed.log_likelihood(draws)

@@ -24,6 +24,10 @@ from bayeslin.moments.basis import Basis
 from bayeslin.moments.targets import Targets
 
 
+def is_improper(prior: CoefficientPrior) -> bool:
+    return isinstance(prior, Flat) and math.isinf(prior.upper - prior.lower)
+
+
 @dataclass(frozen=True)
 class Specification:
     """What the user asked for. `priors` is a preset's name or a mapping, as in `bayes`."""
@@ -83,8 +87,12 @@ class Model:
         """Aliased coefficients that are left out of the model."""
         return np.delete(self.basis.aliased, self.free)
 
+    @cached_property
+    def kept(self) -> Array:
+        return np.delete(np.arange(len(self.names)), self.dropped)
+
     def loadings(self, targets: Targets) -> Array:
-        """How each target moves with φ, one target a column."""
+        """The derivative of each target with respect to φ, of shape (dimension, targets)."""
         if not len(self.free):
             return targets.loadings
         return np.vstack([targets.loadings, targets.excess[self.free]])
@@ -92,6 +100,10 @@ class Model:
     @cached_property
     def coef_map(self) -> Array:
         return self.loadings(Targets(self.basis)).T
+
+    def phi(self, coef: Any) -> Any:
+        """The φ that gives these values of the kept coefficients, in NumPy or PyTensor."""
+        return np.linalg.inv(self.coef_map[self.kept]) @ (coef - self.basis.coef[self.kept])
 
     @cached_property
     def rows(self) -> Array:
@@ -116,23 +128,19 @@ class Model:
 
     @cached_property
     def is_point_mass(self) -> bool:
-        """A perfect fit drives σ to 0, unless a bound keeps the coefficients from it."""
+        """Whether the fit is perfect, which drives σ to 0 unless a bound excludes that fit."""
         bounded = (
             (self.basis.coef[j], p) for j, p in self.non_gaussian.items() if isinstance(p, Bounded)
         )
         return self.basis.perfect and all(p.lower <= value <= p.upper for value, p in bounded)
 
     @cached_property
-    def _proper_non_gaussian(self) -> list[int]:
-        return [
-            j
-            for j, prior in self.non_gaussian.items()
-            if not isinstance(prior, Flat) or math.isfinite(prior.upper - prior.lower)
-        ]
+    def _proper_stated(self) -> list[int]:
+        return [j for j, prior in self.non_gaussian.items() if not is_improper(prior)]
 
     @property
     def flat_directions(self) -> int:
-        return self.dimension - len(self.rows) - len(self._proper_non_gaussian)
+        return self.dimension - len(self.rows) - len(self._proper_stated)
 
     @property
     def is_proper(self) -> bool:
@@ -146,9 +154,7 @@ class Model:
     def require_proper_posterior(self) -> None:
         basis = self.basis
         if len(self.free):
-            proper = np.vstack([self.rows, self.coef_map[self._proper_non_gaussian]])[
-                :, basis.rank :
-            ]
+            proper = np.vstack([self.rows, self.coef_map[self._proper_stated]])[:, basis.rank :]
             proper = proper[proper.any(axis=1)]
             proper /= np.maximum(np.linalg.norm(proper, axis=0), 1e-300)
             proper /= np.linalg.norm(proper, axis=1, keepdims=True)

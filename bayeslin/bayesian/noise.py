@@ -91,7 +91,7 @@ def noise_scales(draws: Draws, noise: Noise) -> Array:
 
 
 def log_density(z: Array, nu: Array | float | None) -> Array:
-    """Of noise of scale 1, which is normal if there is no ν."""
+    """The log-density of noise of scale 1: Student's t on ν degrees of freedom, or else normal."""
     if nu is None:
         return np.asarray(-0.5 * (z * z + np.log(2 * np.pi)))
     peak = -betaln(nu / 2, 0.5) - np.log(nu) / 2
@@ -118,7 +118,7 @@ def with_noise_variance(model: Model, draws: Draws, rows: Rows | None) -> Draws:
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """Some rows, with all that the likelihood needs of them."""
+    """A block of rows, with what the likelihood needs. Arrays run over rows on the last axis."""
 
     model: Model
     x: Matrix
@@ -130,7 +130,7 @@ class Observations:
 
     @classmethod
     def of(cls, model: Model, block: Block) -> "Observations":
-        """From a block that was read with the basis' shift."""
+        """The block must have been read with the shift of the model's basis."""
         columns = scale_columns(model.specification, block)
         return cls(
             model,
@@ -147,7 +147,7 @@ class Observations:
         return Observations(self.model, self.x[at], *(values[..., at] for values in arrays))
 
     def parts(self, depth: int) -> Iterator["Observations"]:
-        """Few enough rows at a time to hold `depth` numbers, and the loadings, for each."""
+        """Split into parts small enough to hold `depth` numbers, and the loadings, for each row."""
         step = max(PART_CELLS // (depth + self.x.width), 16)
         return (self[at : at + step] for at in range(0, len(self.x), step))
 
@@ -157,7 +157,7 @@ class Observations:
         return targets, self.model.loadings(targets).T @ draws.phi.T, scales
 
     def log_likelihood(self, draws: Draws) -> Array:
-        """Rows × draws."""
+        """log p(yᵢ | parameters), of shape (rows, draws)."""
         _, departures, scales = self._departures_and_scales(draws)
         z = (self.residuals[:, None] - departures) / scales
         return np.asarray(log_density(z, draws.nu) - np.log(scales))

@@ -1,4 +1,4 @@
-"""From the `priors=` and `sigma=` that the user wrote to a Model."""
+"""Turn the `priors=` and `sigma=` that the user wrote into a Model."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace

@@ -180,7 +180,7 @@ class SigmaPrior(Prior):
         return getattr(self, "scale", getattr(self, "mean", None))
 
     def log_density(self, sigma: Any, xp: Any = np) -> Any:
-        """On NumPy arrays, or on PyTensor's with `xp=pytensor.tensor`."""
+        """log p(σ), on NumPy arrays, or on PyTensor's with `xp=pytensor.tensor`."""
         raise NotImplementedError
 
     def standardised(self) -> Self:

@@ -1,14 +1,12 @@
 """Draws from the prior, its density, and simulated responses."""
 
-import math
-
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from bayeslin.arrays import Array
 from bayeslin.bayesian.draws import Draws, Sampling
 from bayeslin.bayesian.horseshoe import Horseshoes, horseshoe_precision
-from bayeslin.bayesian.model import Model
+from bayeslin.bayesian.model import Model, is_improper
 from bayeslin.bayesian.noise import NU_LEAST, NU_RATE, NU_SHAPE, Observations, with_noise_variance
 from bayeslin.bayesian.priors import Bounded, Flat, Normal
 from bayeslin.data.rows import Block, Rows
@@ -23,9 +21,9 @@ def replicate(model: Model, draws: Draws, block: Block, random: np.random.Genera
 
 
 def prior_draws(model: Model, sampling: Sampling, rows: Rows | None = None) -> Draws:
-    """Independent draws. Only R² under `noise_scale` needs the rows."""
+    """Independent draws from the prior. The rows are needed only for R² under `noise_scale`."""
     if not model.is_proper:
-        stated = [model.names[j] for j, prior in model.stated.items() if _is_improper(prior)]
+        stated = [model.names[j] for j, prior in model.stated.items() if is_improper(prior)]
         flat = f"{listed(stated) or 'the coefficients'} (flat)" if model.flat_directions else ""
         sigma = "" if model.sigma.typical else f"σ ({model.sigma})"
         raise BayeslinError(
@@ -54,16 +52,12 @@ def prior_coefficients(model: Model, sampling: Sampling) -> Array:
     outside = np.linalg.norm(loadings - loadings @ span @ span.T, axis=1)
     coefficients[:, outside > 1e-7 * np.linalg.norm(loadings, axis=1)] = np.nan
     for j, prior in model.stated.items():
-        coefficients[:, j] = np.nan if _is_improper(prior) else stated.get(j, coefficients[:, j])
+        coefficients[:, j] = np.nan if is_improper(prior) else stated.get(j, coefficients[:, j])
     return coefficients
 
 
-def _is_improper(prior: object) -> bool:
-    return isinstance(prior, Flat) and math.isinf(prior.upper - prior.lower)
-
-
 def _stated_draws(model: Model, sigma: Array, random: np.random.Generator) -> dict[int, Array]:
-    """For the coefficients whose priors are neither Gaussian nor flat."""
+    """Draws, one for each σ, of every coefficient with a proper prior that is not Gaussian."""
     size, shoes = len(sigma), Horseshoes.of(model)
     groups, members = (size, len(shoes.slab_shape)), (size, len(shoes.members))
     tau = random.standard_cauchy(groups) * shoes.global_scale * sigma[:, None]
@@ -75,7 +69,7 @@ def _stated_draws(model: Model, sigma: Array, random: np.random.Generator) -> di
     return dict(zip(shoes.members.tolist(), slopes.T, strict=True)) | {
         j: _quantiles(prior, random.random(size))
         for j, prior in model.non_gaussian.items()
-        if isinstance(prior, Bounded) and not _is_improper(prior)
+        if isinstance(prior, Bounded) and not is_improper(prior)
     }
 
 
@@ -92,7 +86,7 @@ def _quantiles(prior: Bounded, probabilities: Array) -> Array:
 def _draw_phi(
     model: Model, stated: dict[int, Array], random: np.random.Generator, size: int
 ) -> tuple[Array, Array]:
-    """The φ that give these coefficients and a draw of each Gaussian, and the span so fixed."""
+    """Draw φ (size, dimension) given these coefficients, with a basis of the proper directions."""
     rows = np.vstack([model.rows, model.coef_map[list(stated)]])
     gaussian = model.target[:, None] + random.standard_normal((len(model.target), size))
     values = np.vstack([gaussian, *(draws - model.basis.coef[j] for j, draws in stated.items())])
@@ -109,7 +103,7 @@ def log_stated_prior(prior: Bounded, values: Array | float) -> Array:
 
 
 def log_priors(model: Model, draws: Draws) -> dict[str, Array]:
-    """Up to constants. A horseshoe is represented by its top level, τ and c."""
+    """Each draw's log prior by variable, up to constants. For a horseshoe, only τ and c count."""
     coefficients, misses = draws.coefficients(model), draws.phi @ model.rows.T - model.target
     logs = {"coef": -0.5 * np.vecdot(misses, misses)}
     for j, prior in model.non_gaussian.items():

@@ -163,8 +163,8 @@ class Posterior(Result[Exact | Sampled]):
         )
 
     def to_pymc(self) -> Any:
-        """An ordinary PyMC model of this posterior to extend, with `coef` and `sigma`."""
-        from bayeslin.bayesian.handover import to_pymc
+        """The model in PyMC, to sample or extend: priors on `coef` and `sigma`, `mu`, and `y`."""
+        from bayeslin.bayesian.export import to_pymc
 
         return to_pymc(self._fitted.inference.model, self._fitted.solution.rows)
 

@@ -55,10 +55,14 @@ def test_arviz_works_on_the_tree(auto, engine):
 def test_sensitivity_at_the_edges(engine, formula, priors, sigma):
     data = linear(30 if sigma == Flat() else 3, [1, 1])
     tree = to_arviz(*fit(engine, formula, data, priors, sigma), log_likelihood=True)
-    table = az.psense_summary(tree)
     assert ("r2" in az.summary(tree).index) == (sigma == Flat())
-    assert (table["likelihood"].astype(float) > 0).all()
-    assert (table["prior"].astype(float).max() < 0.01) == (sigma == Flat())
+    assert (az.psense(tree, group="likelihood")["coef"] > 0).all()
+    if sigma == Flat():
+        assert not tree.log_prior.to_dataset().to_dataarray().any()
+        with pytest.raises(ValueError, match="tail values are the same"):  # as docs/priors.md says
+            az.psense(tree, group="prior")
+    else:
+        assert az.psense_summary(tree)["prior"].astype(float).max() > 0.01
 
 
 def test_rows_are_repeated_by_count_and_keep_offset_and_weight(eight):
@@ -77,13 +81,13 @@ def test_rows_are_repeated_by_count_and_keep_offset_and_weight(eight):
     ("options", "extra"),
     [
         ({"noise": "student", "scale": "~ x0"}, {"nu", "noise_scale"}),
-        ({"priors": Horseshoe()}, {"tau", "slab"}),
+        ({"priors": Horseshoe()}, {"tau", "slab", "local"}),
     ],
 )
 def test_further_parameters_are_exported(options, extra):
     tree = to_arviz(*fit("pymc", "y ~ .", linear(60, [1, 0]), **options), log_likelihood=True)
     assert set(tree.posterior) == {"coef", "sigma", "r2"} | extra
-    assert set(tree.log_prior) == {"coef", "sigma"} | extra
+    assert set(tree.log_prior) == {"coef", "sigma"} | extra - {"local"}
     assert np.isfinite(az.psense_summary(tree)["prior"].astype(float)).all()
 
 

@@ -7,10 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+import nutpie
 import pandas as pd
+import pyarrow as pa
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from numba.extending import is_jitted
 from scipy import stats
 from threadpoolctl import threadpool_info
 
@@ -130,7 +133,8 @@ def test_log_density_from_moments_is_the_one_from_rows(mtcars):
 
     def natural(point):
         found = density.reported(point[None])
-        coef = model.basis.coef + model.coef_map @ whitening.phi(found["u"])[0]
+        origin, matrix = whitening.phi_map
+        coef = model.basis.coef + model.coef_map @ (origin + matrix @ found["u"][0])
         return np.append(coef, found["sigma"])
 
     for point in np.random.default_rng(0).normal(size=(5, 4)):
@@ -138,7 +142,8 @@ def test_log_density_from_moments_is_the_one_from_rows(mtcars):
         jacobian = [natural(point + step) - natural(point - step) for step in 1e-4 * np.eye(4)]
         by_row = stats.norm.logpdf(mtcars.mpg, x @ coef, sigma / mtcars.drat**0.5).sum()
         prior = stats.norm.logpdf([*coef, sigma], [30, -1, -1, 0], [5, 2, 2, 4]).sum()
-        gaps.append(density(point)[0] - by_row - prior - np.linalg.slogdet(jacobian)[1])
+        log_density = density.compiled.with_gradient(point, density.packed)[0]
+        gaps.append(log_density - by_row - prior - np.linalg.slogdet(jacobian)[1])
     assert np.ptp(gaps) < 1e-7
 
 
@@ -158,7 +163,7 @@ def test_seeds_repeat_across_threads_and_nothing_is_printed_or_changed(capfd):
 def test_an_interrupt_stops_sampling(monkeypatch, eight, request):
     from bayeslin.bayesian.mcmc import nuts
 
-    def interrupt(bar):
+    def interrupt(bar, draws):
         if not sent:
             sent.append(True)
             signal.raise_signal(signal.SIGINT)
@@ -171,6 +176,30 @@ def test_an_interrupt_stops_sampling(monkeypatch, eight, request):
     monkeypatch.setattr(nuts.tqdm, "update", interrupt)
     with pytest.raises(KeyboardInterrupt):
         sample("y ~ x", eight, sampling=Sampling(200_000, 4, 0))
+
+
+def test_the_private_interfaces_that_nuts_relies_on():
+    """If this fails after an upgrade, mend mcmc/nuts.py before raising the bounds."""
+    import pytensor
+    from nutpie.compile_pymc import CompiledPyMCModel
+
+    from bayeslin.bayesian.mcmc.nuts import LogDensity
+
+    x = pytensor.tensor.dvector()
+    jit_fn = pytensor.function([x], [x.sum(), -x], mode="NUMBA").vm.jit_fn
+    assert is_jitted(jit_fn)
+    assert [value.tolist() for value in jit_fn(np.ones(2))] == [2, [-1, -1]]
+
+    density = LogDensity(Whitening.of(*build("y ~ x0", linear(20, [1]))))
+    target = density.for_nutpie(density.start + 0.5)  # nutpie refuses a gradient of 0
+    assert isinstance(target, CompiledPyMCModel)
+    raw = nutpie.sample(
+        target, draws=5, tune=5, chains=1, progress_bar=False, return_raw_trace=True
+    )
+    (points,), (statistics,) = raw.get_arrow_trace()
+    last = np.array(pa.record_batch(points)["point"][-1].as_py())
+    expected = density.compiled.with_gradient(last, density.packed)[0]
+    assert pa.record_batch(statistics)["logp"][-1].as_py() == pytest.approx(expected, rel=1e-12)
 
 
 def test_a_dropped_column_has_no_diagnostics_and_the_result_pickles(eight):

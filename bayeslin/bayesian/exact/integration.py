@@ -14,9 +14,9 @@ NEGLIGIBLE = 36.0  # a density this many logs below the peak is lost in rounding
 
 @dataclass(frozen=True, eq=False)
 class Lattice:
-    """Points a whole number of steps apart that hold all the mass of exp(log_density).
+    """The trapezoid rule for ∫ exp(log_density(t)) dt, on those points of a grid that have mass.
 
-    The density is smooth, so the trapezoid rule on them is exact to rounding.
+    The density is smooth, so the rule is exact to rounding.
     """
 
     log_density: Callable[[Array], Array]
@@ -39,11 +39,11 @@ class Lattice:
         return np.cumsum(masses) / masses.sum(), middles + self.step / 64
 
     def rough_quantiles(self, probabilities: Array) -> Array:
-        """To about 1e-4 of the spread, which is ample for draws."""
+        """Quantiles of t, good to about 1e-4 of its spread, which is ample for draws."""
         return np.asarray(np.interp(probabilities, *self._fine_cdf))
 
     def cdf(self, at: Array) -> Array:
-        """The integral of the density's sinc series."""
+        """P(t ≤ at), from the integral of the sinc series that interpolates the density."""
         sines = sici(np.pi * (at[:, None] - self.points) / self.step)[0]
         return np.asarray(np.clip((0.5 + sines / np.pi) @ self.weights, 0, 1))
 

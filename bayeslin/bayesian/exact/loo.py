@@ -25,7 +25,7 @@ _LOG_2PI = np.log(2 * np.pi)
 
 @dataclass(frozen=True, eq=False)
 class _Rotated:
-    """Rows times √w, in the rotation's coordinates, with their least-squares e and 1 − h."""
+    """Rows times √w in the rotated coordinates, with their residuals e and `slack`, 1 − h."""
 
     q: Array  # coordinates × rows
     residuals: Array
@@ -37,14 +37,12 @@ class ExactLoo:
     exact: Exact
 
     def log_densities(self, rows: Rows) -> Array:
-        """For each row: log p(yᵢ | y₋ᵢ), NaN if that is improper; log p(yᵢ | y); and its count."""
+        """A (3, rows) array: log p(yᵢ | y₋ᵢ) or NaN if improper, log p(yᵢ | y), and the count."""
         depth, shift = len(self._nodes[0]), self.exact.model.basis.shift
 
         def on_block(block: Block) -> list[tuple[Array, list[Observations]]]:
-            return [
-                self._on_nodes(part)
-                for part in Observations.of(self.exact.model, block).parts(depth)
-            ]
+            observed = Observations.of(self.exact.model, block)
+            return [self._on_nodes(part) for part in observed.parts(depth)]
 
         parts = [part for parts in rows.map(on_block, shift) for part in parts]
         table = np.hstack([values for values, _ in parts])
@@ -73,13 +71,13 @@ class ExactLoo:
         return _Rotated(q, spare * observed.residuals * np.sqrt(observed.weights), spare * slack)
 
     def _shrinkage(self, sigma: Array, q: Array) -> tuple[Array, Array]:
-        """What the priors take from e, and what they add to 1 − h, as σ's × rows."""
+        """What the priors subtract from e and add to 1 − h, each of shape (len(sigma), rows)."""
         rotation, rank = self.exact.rotation, len(q)
         means, variances = (values[:, :rank] for values in rotation.given(sigma))
         return means @ q, variances * rotation.precision_root[:rank] ** 2 @ q**2
 
     def _on_nodes(self, observed: Observations) -> tuple[Array, list[Observations]]:
-        """A row whose absence would move σ off the nodes is marked inf, and set aside."""
+        """Integrate on the posterior's nodes. Rows that would move σ off them get inf, to redo."""
         model, (sigma, weights), rows = self.exact.model, self._nodes, self._rotated(observed)
         taken, added = self._shrinkage(sigma, rows.q)
         squares = ((rows.residuals - taken) / sigma[:, None]) ** 2
@@ -90,12 +88,9 @@ class ExactLoo:
         held_out = -logsumexp(inverse, axis=0)
         at_ends = np.exp(inverse[[0, -1]] + held_out)
         awkward = (at_ends > np.maximum(30 * weights[[0, -1], None], 1e-10)).any(axis=0)
-        unknown_sigma = model.tail_order <= 1 or (model.sigma, model.basis.df_resid) == (
-            PowerLaw(),
-            1,
-        )
+        last_freedom = model.sigma == PowerLaw() and model.basis.df_resid == 1
         informed = (rows.q[self.exact.rotation.proper] ** 2).sum(axis=0) > 1e-20
-        undefined = unknown_sigma | ((rows.slack == 0) & ~informed)
+        undefined = (model.tail_order <= 1 or last_freedom) | ((rows.slack == 0) & ~informed)
         held_out = np.select([undefined, awkward], [np.nan, np.inf], held_out)
         table = np.vstack([[held_out, within] + np.log(observed.weights) / 2, observed.counts])
         return table, [observed[np.array([row])] for row in np.flatnonzero(held_out == np.inf)]
@@ -106,7 +101,7 @@ class ExactLoo:
         return replace(self.exact, model=replace(model, basis=replace(model.basis, rss=0.0)))
 
     def _by_own_integral(self, single: Observations, position: int, rows: Rows) -> float:
-        """p(y)/p(y₋ᵢ), with an integral of its own in which the row's part of RSS never appears."""
+        """log p(y)/p(y₋ᵢ) for one row, by an integral that leaves out its part of RSS."""
         basis, row = self.exact.model.basis, self._rotated(single)
         e, slack = row.residuals[0], row.slack[0]
         miss = e / slack if slack else 0.0

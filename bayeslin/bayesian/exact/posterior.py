@@ -50,7 +50,7 @@ class Exact:
 
     @cached_property
     def log_sigma_range(self) -> tuple[float, float]:
-        """Well beyond every size that the data or a prior suggests for σ."""
+        """The limits of integration, well beyond any log σ that the data or a prior suggests."""
         model, rotation = self.model, self.rotation
         s, t = rotation.precision_root[rotation.proper], rotation.target[rotation.proper]
         noise = (model.basis.rss / max(model.basis.df_resid, 1)) ** 0.5
@@ -74,7 +74,7 @@ class Exact:
 
     @cached_property
     def nodes(self) -> tuple[Array, Array]:
-        """Values of σ and their weights: a short Gauss rule if it does as well as the lattice."""
+        """Quadrature nodes σ and their weights: a short Gauss rule if it matches the lattice."""
         if self.model.is_point_mass:
             return np.zeros(1), np.ones(1)
         points, weights = self.lattice.points, self.lattice.weights
@@ -101,14 +101,14 @@ class Exact:
         return self.rotation.given(self.nodes[0])
 
     def mixture(self, targets: Targets) -> tuple[Array, Array]:
-        """At each node, each target's mean (less its least-squares value) and variance."""
+        """Means (less least squares) and variances given σ, each of shape (nodes, targets)."""
         loadings = self.model.loadings(targets)
         rotated = self.rotation.loadings(loadings)
         means, variances = self._given_nodes
         return means @ rotated + self.rotation.offset @ loadings, variances @ rotated**2
 
     def _exists(self, targets: Targets, order: int) -> Array | bool:
-        """A target that loads on a flat direction has the tails of σ."""
+        """Whether each target has this moment. One along a flat direction has the tails of σ."""
         if self.model.tail_order > order or self.model.is_point_mass:
             return True
         squares = self.rotation.loadings(self.model.loadings(targets)) ** 2

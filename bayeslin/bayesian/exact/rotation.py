@@ -30,11 +30,11 @@ class Rotation:
 
     @property
     def proper(self) -> Array:
-        """The coordinates on which both the data and a prior speak."""
+        """The indices of the coordinates that both the data and a proper prior inform."""
         return np.flatnonzero(self.precision_root[: self.rank])
 
     def given(self, sigma: Array) -> tuple[Array, Array]:
-        """The posterior means and variances of u, one row for each σ."""
+        """The posterior means and variances of u given σ, each of shape (len(sigma), dimension)."""
         variances = (sigma[:, None] / np.hypot(1, sigma[:, None] * self.precision_root)) ** 2
         variances[:, self.rank :] = 1
         return variances * (self.precision_root * self.target), variances
@@ -76,6 +76,6 @@ def rotate(model: Model) -> Rotation:
 
 
 def _largest_first(rows: Array, target: Array, reflected: Array) -> tuple[Array, Array]:
-    """In this order, reflections keep small rows accurate and leave zero rows alone."""
+    """Sort the rows by size, so that Householder reflections keep the small ones accurate."""
     order = np.argsort(-np.linalg.norm(reflected, axis=1))
     return rows[order], target[order]

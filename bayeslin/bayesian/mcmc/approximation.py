@@ -1,4 +1,4 @@
-"""A conjugate model close to the real one. It sets the sampler's coordinates, never its target."""
+"""A conjugate approximation of the posterior. It sets only the coordinates of the sampler."""
 
 from dataclasses import dataclass, replace
 
@@ -47,7 +47,7 @@ class NonGaussianPriors:
 
 @dataclass(frozen=True, eq=False)
 class Approximation:
-    """The posterior with each of the other priors replaced by a site, root·x ~ N(target, 1)."""
+    """The exact posterior once a Gaussian site, root·x ~ N(target, 1), replaces each such prior."""
 
     replaced: NonGaussianPriors
     root: Array
@@ -76,7 +76,7 @@ class Approximation:
 
 
 def approximate(model: Model) -> Approximation:
-    """A heavy-tailed prior in conflict with the data gives two modes, so start from both."""
+    """Find the main mode. A heavy-tailed prior far from the data gives two, so start at both."""
     replaced = NonGaussianPriors.of(model)
     sds = model.column_sds[replaced.at]
     sizes = model.response_sd / np.where(sds > 0, sds, 1.0)
@@ -90,9 +90,10 @@ def approximate(model: Model) -> Approximation:
 
 
 def _fit_sites(model: Model, replaced: NonGaussianPriors, x: Array, sd: Array) -> Approximation:
-    """EM for scale mixtures, and Newton's method on a barrier log(x − lower) + log(upper − x).
+    """Fit the sites: by EM for scale mixtures, and by Newton's method for bounds.
 
-    Against an active bound the posterior is exponential, and the barrier gives its mean and sd.
+    A bound acts as the barrier log(x − lower) + log(upper − x). Against an active bound the
+    posterior is exponential, and the barrier gives its mean and sd.
     """
     lower, upper = replaced.lower, replaced.upper
     margin = np.minimum(sd / model.basis.n**0.5, (upper - lower) / 4)
@@ -131,7 +132,7 @@ def _with_sites(
 
 
 def _log_sigma_lattice(exact: Exact, forced: float) -> Lattice:
-    """Bounds keep the residuals at least `forced` long. Soft sites do not, so a wall does."""
+    """Integrate over log σ, cut off below what residuals of length `forced` by bounds allow."""
     (low, high), n = exact.log_sigma_range, exact.model.basis.n
     if not forced:
         return integrate(exact.log_joint, low, high, 0)

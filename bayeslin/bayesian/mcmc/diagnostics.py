@@ -1,4 +1,4 @@
-"""Whether the chains can be trusted."""
+"""R-hat, effective sample sizes and divergences, which say whether to trust the chains."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ LEAST_ESS = 400
 
 @dataclass(frozen=True, eq=False)
 class Diagnostics:
-    """For each coefficient (NaN if dropped), then σ, then ν and the slopes of log σ, if any."""
+    """Each array runs over the coefficients (NaN if dropped), σ, and any ν and slopes of log σ."""
 
     names: tuple[str, ...]
     r_hat: Array

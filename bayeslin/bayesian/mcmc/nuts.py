@@ -1,18 +1,20 @@
 """Compile the PyMC model's gradient, once for each kind of model, and run nutpie's NUTS on it."""
 
-import ctypes
 import threading
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from itertools import count
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from itertools import batched
+from typing import Any, NamedTuple
 
 import numpy as np
 import nutpie
+import pyarrow as pa
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from nutpie.compiled_pyfunc import from_pyfunc
+from numba import carray, cfunc  # type: ignore[attr-defined]
+from nutpie.compile_pymc import CompiledPyMCModel
 from pytensor.graph import clone_replace
 from tqdm import tqdm
 
@@ -21,41 +23,23 @@ from bayeslin.bayesian.draws import Draws, Sampling
 from bayeslin.bayesian.mcmc.whitened_model import likelihood, parameters
 from bayeslin.bayesian.mcmc.whitening import Whitening
 from bayeslin.bayesian.priors import Exponential, HalfCauchy, HalfNormal, PowerLaw, SigmaPrior
-from bayeslin.data.parallel import single_threaded_blas
+from bayeslin.data.parallel import CORES, single_threaded_blas
 
 # One graph holds all of these, and data pick one: compiling costs far more than evaluating.
 _USUAL = (Exponential(mean=1), HalfNormal(1), HalfCauchy(1), PowerLaw(), PowerLaw(flat=True))
-_LOCK_WAS_HELD = 0  # CPython's PyGILState_LOCKED
-_REPORTED = ("u", "sigma", "nu", "gamma", "tau", "slab")
-# Each free variable is as long as one of the model's numbers.
-_SIZED_AS = {
-    "sigma_raw": "sigma_unit",
-    "coef_raw": "prior_root",
-    "mixing": "mixing_start",
-    "local": "local_start",
-    "tau_raw": "slab_shape",
-    "slab_raw": "slab_shape",
-    "nu_excess": "nu_excess_start",
-    "noise_scale_raw": "gamma_centre",
-}
-_STATISTICS = {
-    "diverging": "diverging",
-    "energy": "energy",
-    "lp": "logp",
-    "tree_depth": "depth",
-    "reached_max_treedepth": "maxdepth_reached",
-    "n_steps": "n_steps",
-    "step_size": "step_size",
-    "acceptance_rate": "mean_tree_accept",
-}
+_REPORTED = ("u", "sigma", "nu", "gamma", "tau", "slab", "local")
+# ArviZ's name for each of the sampler's statistics, and nutpie's.
+_STATISTICS = {name: name for name in ("diverging", "energy", "n_steps", "step_size")}
+_STATISTICS |= {"lp": "logp", "tree_depth": "depth", "acceptance_rate": "mean_tree_accept"}
+_STATISTICS |= {"reached_max_treedepth": "maxdepth_reached"}
 
 
-@dataclass(frozen=True)
-class _Compiled:
-    """A pure function (point, *numbers) → (log density, gradient, the reported values joined)."""
+class _Compiled(NamedTuple):
+    """Functions of (point, packed numbers). A point joins the `free` variables' values."""
 
-    function: Callable[..., tuple[Array, Array, Array]]
-    inputs: list[str]
+    with_gradient: Callable[[Array, Array], tuple[Array, Array]]
+    callback: Any  # the same as a C function, which nutpie calls without Python's lock
+    parameters: Callable[[Array, Array], tuple[Array, ...]]  # those named in `reported`
     free: list[str]
     reported: list[str]
 
@@ -65,7 +49,9 @@ _compiling = threading.Lock()
 
 
 def _compile(numbers: Mapping[str, Array], families: tuple[SigmaPrior, ...]) -> _Compiled:
-    with pytensor.config.change_flags(floatX="float64"), pm.Model(model=None) as model:
+    # Under fast math, fresh code and cached code round differently, so a seed would not repeat.
+    flags = pytensor.config.change_flags(floatX="float64", numba__fastmath=False)
+    with flags, pm.Model(model=None) as model:
         data = {name: pm.Data(name, values) for name, values in numbers.items()}
 
         def log_sigma_prior(sigma: Any) -> Any:
@@ -76,22 +62,62 @@ def _compile(numbers: Mapping[str, Array], families: tuple[SigmaPrior, ...]) -> 
         found = parameters(data, log_sigma_prior)
         likelihood(data, found)
         reported = [name for name in _REPORTED if name in found]
-        values = model.replace_rvs_by_values([pt.atleast_1d(found[name]) for name in reported])
+        values = model.replace_rvs_by_values([found[name] for name in reported])
 
-        point, start = pt.dvector("point"), 0
-        inputs = {shared: shared.type() for shared in data.values()}
-        pieces = {}
+        point, packed, start, pieces = pt.dvector("point"), pt.dvector("packed"), 0, {}
+        inputs = dict(zip(data.values(), _unpack(packed, data.values()), strict=True))
         for variable in model.free_RVs:
-            size = inputs[data[_SIZED_AS[variable.name]]].size if variable.ndim else 1
+            size = inputs[data[f"{variable.name}_start"]].size if variable.ndim else 1
             piece = point[start : start + size] if variable.ndim else point[start]
             pieces[model.rvs_to_values[variable]], start = piece, start + size
-        graph = clone_replace([model.logp(), pt.concatenate(values)], inputs | pieces)
-        logp = pm.pytensorf.rewrite_pregrad(graph[0])
-        outputs = [logp, pt.grad(logp, point), graph[1]]
-        function = pm.compile(
-            [point, *inputs.values()], outputs, mode="NUMBA", on_unused_input="ignore"
-        )
-    return _Compiled(function.vm.jit_fn, list(data), [v.name for v in model.free_RVs], reported)
+        logp, *values = clone_replace([model.logp(), *values], inputs | pieces)
+        logp = pm.pytensorf.rewrite_pregrad(logp)
+        build = partial(pm.compile, [point, packed], mode="NUMBA")
+        with_gradient = build([logp, pt.grad(logp, point)]).vm.jit_fn
+        at_point = build(values).vm.jit_fn
+    free = [variable.name for variable in model.free_RVs]
+    return _Compiled(with_gradient, _callback(with_gradient), at_point, free, reported)
+
+
+def _pack(arrays: Collection[Array]) -> Array:
+    """Fit the arrays behind one C pointer: the size, each one's start, end and rows, the values."""
+    edges = np.cumsum([1 + 3 * len(arrays), *(array.size for array in arrays)])
+    header = np.column_stack([edges[:-1], edges[1:], [len(np.atleast_1d(a)) for a in arrays]])
+    return np.concatenate([edges[-1], header, *arrays], axis=None, dtype=float)
+
+
+def _unpack(packed: Any, like: Collection[Any]) -> Iterator[Any]:
+    header = packed[1 : 1 + 3 * len(like)].astype("int64")
+    for k, variable in enumerate(like):
+        start, end, length = (header[3 * k + i] for i in range(3))
+        values = packed[start:end] if variable.ndim else packed[start]
+        values = values.reshape((length, -1)) if variable.ndim == 2 else values
+        yield values.astype(variable.dtype)
+
+
+def _callback(with_gradient: Callable[[Array, Array], tuple[Array, Array]]) -> Any:
+    """In nutpie's convention, a positive status is a divergence, and a negative one is fatal."""
+
+    def callback(size: int, point: Any, gradient: Any, log_density: Any, packed: Any) -> int:
+        try:
+            value, slopes = with_gradient(carray(point, size), carray(packed, int(packed[0])))
+        except Exception:  # such as a division by 0, which C would not hear of
+            return 1
+        log_density[0], total = value.item(), value.item()
+        for j in range(size):
+            gradient[j] = slopes[j]
+            total += slopes[j]
+        return 0 if np.isfinite(total) else 1
+
+    return cfunc(f"int64(uint64{', CPointer(float64)' * 4})")(callback)
+
+
+@cfunc(f"int64(uint64, uint64{', CPointer(float64)' * 3})")
+def _record(size: int, _: int, point: Any, trace: Any, packed: Any) -> int:
+    """What nutpie keeps of each draw is the point itself."""
+    for j in range(size):
+        trace[j] = point[j]
+    return 0
 
 
 class LogDensity:
@@ -107,38 +133,32 @@ class LogDensity:
         with _compiling:
             if (key := (tuple(numbers), families)) not in _compiled:
                 _compiled[key] = _compile(self.numbers, families)
-        self.compiled = _compiled[key]
-        self.arguments = tuple(self.numbers[name] for name in self.compiled.inputs)
-        self.start = np.concatenate([self._start(name) for name in self.compiled.free], axis=None)
+        self.compiled, self.packed = _compiled[key], _pack(self.numbers.values())
+        self.start = np.hstack([self.numbers[f"{name}_start"] for name in self.compiled.free])
 
-    def _start(self, name: str) -> Array:
-        like = self.numbers[_SIZED_AS[name]]
-        return np.log(like) if f"{name}_start" in self.numbers else np.zeros(like.shape)
-
-    def __call__(self, point: Array) -> tuple[float, Array]:
-        log_density, gradient, _ = self.compiled.function(point, *self.arguments)
-        return float(log_density), gradient
+    def for_nutpie(self, start: Array) -> Any:
+        """The public `compile_pymc_model` fixes the sizes, so each fit would compile anew."""
+        unused = "dims _coords _shapes shared_data shared_var_keys logp_func expand_func"
+        return CompiledPyMCModel(
+            compiled_logp_func=self.compiled.callback,
+            compiled_expand_func=_record,
+            initial_point_func=lambda _: start,
+            user_data=self.packed,
+            _n_dim=len(start),
+            n_expanded=len(start),
+            shape_info=(["point"], None, [start.shape]),
+            **dict.fromkeys(unused.split()),
+        )
 
     def reported(self, points: Array) -> dict[str, Array]:
-        joined = np.array([self.compiled.function(point, *self.arguments)[2] for point in points])
-        like = {
-            "u": "prior_root",
-            "gamma": "gamma_centre",
-            "tau": "slab_shape",
-            "slab": "slab_shape",
-        }
-        shapes = [
-            self.numbers[like.get(name, "sigma_unit")].shape for name in self.compiled.reported
-        ]
-        parts = np.split(joined, np.cumsum([np.prod(shape, dtype=int) for shape in shapes]), axis=1)
-        return {
-            name: part.reshape(-1, *shape).copy()
-            for name, part, shape in zip(self.compiled.reported, parts, shapes, strict=False)
-        }
+        """The model's parameters at each of the sampler's points, with the points first."""
+        values = (self.compiled.parameters(point, self.packed) for point in points)
+        by_name = zip(self.compiled.reported, zip(*values, strict=True), strict=True)
+        return {name: np.array(draws) for name, draws in by_name}
 
 
 def run_nuts(whitening: Whitening, sampling: Sampling) -> Draws:
-    """If any transition diverges, all the chains run again with shorter steps."""
+    """Sample the posterior. If any transition diverges, all chains rerun with shorter steps."""
     density, model = LogDensity(whitening), whitening.model
     random = np.random.default_rng(sampling.seed)
     # Chains start across the whole of σ's posterior, so that R-hat shows a second mode.
@@ -154,59 +174,44 @@ def run_nuts(whitening: Whitening, sampling: Sampling) -> Draws:
         total = sampling.chains * (tune + sampling.draws)
         bar = tqdm(total=total, desc="Sampling", unit=" draws", delay=2, leave=False, disable=None)
         with bar, single_threaded_blas():
+            seeds = random.integers(2**63, size=len(starts)).tolist()
             options = {"draws": sampling.draws, "tune": tune, "target_accept": acceptance}
-            chains = [
-                _chain(density, start, bar.update, seed=int(random.integers(2**63)), **options)
-                for start in starts
-            ]
+            groups = batched(zip(starts, seeds, strict=True), CORES)
+            chains = [chain for group in groups for chain in _chains(density, group, bar, options)]
         trace = {name: np.concatenate([chain[name] for chain in chains]) for name in chains[0]}
         if not trace["diverging"].any():
             break
     found = density.reported(trace.pop("point"))
-    phi, sigma = whitening.phi(found.pop("u")), found.pop("sigma")
+    origin, matrix = whitening.phi_map
+    phi, sigma = origin + found.pop("u") @ matrix.T, found.pop("sigma")
     nu, gamma = found.pop("nu", None), found.pop("gamma", None)
     return Draws(phi, sigma, sampling.chains, nu, gamma, latent=found, statistics=trace)
 
 
-def _chain(
-    density: LogDensity, start: Array, on_draw: Callable[[], object], **options: Any
-) -> dict[str, Array]:
-    """Chains take turns, because the gradient holds Python's lock and threads only fight for it."""
+def _chains(
+    density: LogDensity, starts: Iterable[tuple[Array, int]], bar: Any, options: dict[str, Any]
+) -> list[dict[str, Array]]:
+    """Run chains side by side. Each has its own sampler, so that it can have its own start."""
+    samplers, before, done = [], bar.n, {}
 
-    drawn, last, claimed_by = count(1), options["tune"] + options["draws"], list[int]()
+    def show(seed: int, progress: Any) -> None:
+        done[seed] = progress[0].finished_draws
+        bar.update(before + sum(done.values()) - bar.n)
 
-    def record(point: Array) -> dict[str, Array]:
-        # nutpie's thread gets a new Python thread state for each gradient, at twice the gradient's
-        # cost. Holding one more claim on it, from the first draw to the last, keeps it alive.
-        if (draw := next(drawn)) == 1:
-            ctypes.pythonapi.PyGILState_Ensure()
-            claimed_by.append(threading.get_ident())
-        elif draw == last and threading.get_ident() in claimed_by:
-            ctypes.pythonapi.PyGILState_Release(_LOCK_WAS_HELD)
-        on_draw()
-        return {"point": point}
-
-    target = from_pyfunc(
-        len(start),
-        lambda: density.__call__,
-        lambda *_: record,
-        [np.dtype(float)],
-        [start.shape],
-        ["point"],
-        make_initial_point_fn=lambda _: start,
-    )
-    sampler = nutpie.sample(
-        target, chains=1, progress_bar=False, blocking=False, return_raw_trace=True, **options
-    )
+    options = options | {"chains": 1, "progress_bar": False, "return_raw_trace": True}
     try:  # left to block, nutpie would swallow Ctrl-C and return the draws so far
-        (points,), (statistics,) = sampler.wait().get_arrow_trace()
+        for start, seed in starts:
+            own = {"seed": seed, "progress_callback": partial(show, seed), "blocking": False}
+            samplers.append(nutpie.sample(density.for_nutpie(start), **options, **own))
+        return [_after_tuning(sampler.wait(), options["tune"]) for sampler in samplers]
     except BaseException:
-        sampler.cancel()
+        for sampler in samplers:
+            with suppress(ValueError):  # it has finished
+                sampler.cancel()
         raise
-    import pyarrow as pa
 
-    points, statistics = (
-        pa.record_batch(batch)[options["tune"] :] for batch in (points, statistics)
-    )
+
+def _after_tuning(results: Any, tune: int) -> dict[str, Array]:
+    points, statistics = (pa.record_batch(batch)[tune:] for (batch,) in results.get_arrow_trace())
     trace = {name: statistics[own].to_numpy(False) for name, own in _STATISTICS.items()}
-    return trace | {"point": points["point"].flatten().to_numpy().reshape(-1, len(start))}
+    return trace | {"point": points["point"].flatten().to_numpy().reshape(len(points), -1)}

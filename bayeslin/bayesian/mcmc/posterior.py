@@ -1,8 +1,6 @@
 """A posterior known through draws from NUTS. It answers the same questions as the exact one."""
 
-import gc
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,6 +10,7 @@ from scipy.special import ndtri, stdtrit
 from bayeslin.arrays import Array
 from bayeslin.bayesian.draws import Draws, Sampling
 from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.folders import require_compile_cache
 from bayeslin.bayesian.mcmc.diagnostics import Diagnostics, diagnose
 from bayeslin.bayesian.mcmc.whitening import Whitening
 from bayeslin.bayesian.model import Model
@@ -19,28 +18,14 @@ from bayeslin.bayesian.noise import PART_CELLS, noise_scales, with_noise_varianc
 from bayeslin.data.rows import Rows
 from bayeslin.moments.targets import Estimates, Noise, Prediction, Targets
 
-__all__ = ["Diagnostics", "Sampled", "sample_posterior"]
-
 
 def sample_posterior(model: Model, sampling: Sampling, rows: Rows | None) -> "Sampled":
     whitening = Whitening.of(model, rows)  # any refusal comes before the slow import
-    with _collector_paused():
-        from bayeslin.bayesian.mcmc.nuts import run_nuts
+    require_compile_cache()
+    from bayeslin.bayesian.mcmc.nuts import run_nuts
 
-        draws = with_noise_variance(model, run_nuts(whitening, sampling), rows)
+    draws = with_noise_variance(model, run_nuts(whitening, sampling), rows)
     return Sampled(model, sampling, draws, diagnose(model, draws))
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Importing and compiling make millions of lasting objects, which it would scan many times."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +44,7 @@ class Sampled:
         return np.asarray(self.draws.phi.mean(axis=0))
 
     def _departures(self, targets: Targets) -> Iterator[tuple[slice, Array]]:
-        """Targets × draws, less the least-squares values, a few targets at a time."""
+        """Yield (targets, draws) arrays of draws less least-squares values, a few at a time."""
         step = max(PART_CELLS // (len(self.draws.sigma) + self.model.dimension), 16)
         for start in range(0, len(targets.value) or 1, step):
             at = slice(start, start + step)
@@ -72,7 +57,7 @@ class Sampled:
                 )
 
     def _undefined_moments(self, targets: Targets) -> tuple[Array | float, Array | float]:
-        """NaN where a mean or an sd does not exist, and otherwise 0: draws cannot show that."""
+        """Addends for means and sds: NaN if the moment does not exist, which draws cannot show."""
         if self.model.tail_order > 2 or not self.model.is_conjugate:
             return 0.0, 0.0
         exact = self._exact.estimate(targets, 0.5)
@@ -89,7 +74,7 @@ class Sampled:
 
     @cached_property
     def _standard_noise(self) -> Array:
-        """One value for each draw, from evenly spaced quantiles, and the same for every row."""
+        """Noise of scale 1 for each draw: shuffled, evenly spaced quantiles that all rows share."""
         size, nu = len(self.draws.sigma), self.draws.nu
         shares = (np.random.default_rng([self.sampling.seed, 2]).permutation(size) + 0.5) / size
         return np.asarray(ndtri(shares) if nu is None else stdtrit(nu, shares))

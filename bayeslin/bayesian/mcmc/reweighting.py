@@ -1,4 +1,4 @@
-"""The rows of a model whose noise is not plain Gaussian, and a weighted fit that resembles it."""
+"""For Student-t noise or `noise_scale`: the rows, and a Gaussian fit at the likelihood's mode."""
 
 from dataclasses import dataclass, replace
 from operator import add
@@ -8,14 +8,7 @@ from scipy.linalg import solve_triangular
 
 from bayeslin.arrays import Array
 from bayeslin.bayesian.model import Model
-from bayeslin.bayesian.noise import (
-    NU_LEAST,
-    NU_RATE,
-    NU_SHAPE,
-    Observations,
-    log_density,
-    scale_names,
-)
+from bayeslin.bayesian.noise import NU_LEAST, NU_RATE, NU_SHAPE, Observations, log_density
 from bayeslin.data.rows import Block, Rows
 from bayeslin.errors import BayeslinError
 
@@ -25,7 +18,7 @@ _NU_GRID = NU_LEAST + np.geomspace(0.05, 200, 16)
 
 @dataclass(frozen=True, eq=False)
 class WeightedRows:
-    """Rows times √w, for which the noise is residuals − q·Δθ."""
+    """The rows times √w. Their noise is residuals − q·Δθ, where q is (rows, rank)."""
 
     q: Array
     residuals: Array
@@ -35,7 +28,7 @@ class WeightedRows:
     @classmethod
     def of(cls, model: Model, rows: Rows | None) -> "WeightedRows":
         basis, sds = model.basis, model.specification.scale_sds
-        width = basis.rank + len(scale_names(model.specification))
+        width = basis.rank + (0 if sds is None else len(sds))
         need = "Student-t noise and noise_scale need every row in memory"
         if rows is None:
             raise BayeslinError(f"{need}, and a saved or updated model has none. Fit it again.")
@@ -46,12 +39,9 @@ class WeightedRows:
             )
 
         def whiten(block: Block) -> Array:
-            observed = Observations.of(model, block)
-            own = (
-                np.vstack([block.x.times(basis.whitener), observed.residuals])
-                * observed.weights**0.5
-            )
-            return np.vstack([own, observed.scale_columns, observed.counts])
+            part = Observations.of(model, block)
+            own = np.vstack([block.x.times(basis.whitener), part.residuals]) * part.weights**0.5
+            return np.vstack([own, part.scale_columns, part.counts])
 
         table, rank = rows.collect(whiten, basis.shift).T, basis.rank
         columns = table[:, rank + 1 : -1] / (1.0 if sds is None else sds)
@@ -106,7 +96,7 @@ def reweight(model: Model, rows: WeightedRows) -> list[LikelihoodMode]:
 
 
 def _irls(rows: WeightedRows, weights: Array, start: LikelihoodMode) -> LikelihoodMode:
-    """EM for θ and σ, and Fisher scoring for γ. ν stays at its least until the rest settles."""
+    """Climb by EM for θ and σ and Fisher scoring for γ. ν is held low until those settle."""
     counts, columns, rank = rows.counts, rows.scale_columns, rows.q.shape[1]
     table, freedom = np.column_stack([rows.q, rows.residuals]), counts.sum() - rank
     nu, gamma, sigma = start.nu, start.gamma, np.inf

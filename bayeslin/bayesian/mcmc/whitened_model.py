@@ -1,7 +1,8 @@
-"""The model in PyMC. Every number is data, so one compiled graph serves any fit of its kind.
+"""The model of `pymc_model`, in the coordinates in which the engine samples it.
 
 The free variables are a change of variables, with its Jacobian, under which the conjugate
-approximation is standard normal. The priors and the likelihood are the model's own.
+approximation is standard normal. `data` holds `Whitening.numbers` as PyMC data, so one compiled
+graph serves any fit of its kind.
 """
 
 from collections.abc import Callable, Mapping
@@ -10,15 +11,17 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.transforms import Transform
 
 from bayeslin.bayesian.horseshoe import horseshoe_precision
+from bayeslin.bayesian.mcmc.whitening import Whitening
 from bayeslin.bayesian.noise import NU_LEAST, NU_RATE, NU_SHAPE
 
 type Data = Mapping[str, Any]
 
 
 def parameters(data: Data, log_sigma_prior: Callable[[Any], Any]) -> dict[str, Any]:
-    """Add the priors to the model in context. `u` and `scale` are in `Whitening`' units."""
+    """Add the priors to the model in context, and return the parameters. `scale` is σ/σ̂."""
     root, target = data["prior_root"], data["prior_target"]
     log_scale = data["log_sigma_sd"] * pm.Flat("sigma_raw")
     scale = pt.exp(log_scale)
@@ -47,30 +50,34 @@ def parameters(data: Data, log_sigma_prior: Callable[[Any], Any]) -> dict[str, A
 
 
 def _non_gaussian_priors(data: Data, u: Any, found: dict[str, Any]) -> tuple[Any, Any, Any]:
-    """The new u, the log of these priors over their sites, and the log-Jacobian.
-
-    A scale mixture stretches x as its sd given the precision changes. That is the non-centred form
-    where the prior rules and the centred one where the data do, so neither makes a funnel.
-    A bound bends x only when it is near, which keeps ridges between coefficients straight.
-    """
-    x = start = data["x_origin"] + data["x_map"] @ u
-    precision, log_prior, log_jacobian = data["site_precision"], 0.0, 0.0
-    if varying := _precisions(data, found):
-        joined = pt.concatenate(varying)
-        precision = pt.concatenate([precision[: -joined.shape[0]], joined])
-        known = data["data_precision"]
-        stretch = pt.sqrt((data["site_precision"] + known) / (precision + known))
-        x, log_prior, log_jacobian = x * stretch, 0.5 * pt.log(joined).sum(), pt.log(stretch).sum()
-    if "softness" in data:
-        below = pt.softplus((data["lower"] - x) / data["softness"])
-        above = pt.softplus((x - data["upper"]) / data["softness"])
-        x, log_jacobian = (
-            x + data["softness"] * (below - above),
-            log_jacobian - pt.sum(below + above),
-        )
+    """The new u, the log of these priors over their Gaussian sites, and the log-Jacobian."""
+    start, varying = data["x_origin"] + data["x_map"] @ u, _precisions(data, found)
+    precision, stretch = _stretch(data, varying)
+    x, log_slope = _bend(data, start * stretch)
     sites = (data["site_root"] * x - data["site_target"]) ** 2
-    log_prior += 0.5 * pt.sum(sites - precision * x**2)
-    return u + data["gain"] @ (x - start), log_prior, log_jacobian
+    log_prior = (sum(pt.log(part).sum() for part in varying) + pt.sum(sites - precision * x**2)) / 2
+    return u + data["gain"] @ (x - start), log_prior, pt.log(stretch).sum() + log_slope
+
+
+def _stretch(data: Data, varying: list[Any]) -> tuple[Any, Any]:
+    """The prior precision of x, whose last entries vary, and the factor that this puts on its sd.
+
+    To stretch x so is the non-centred form where the prior rules, and the centred one where the
+    data do, so neither makes a funnel.
+    """
+    if not varying:
+        return data["site_precision"], np.float64(1)
+    site, known, joined = data["site_precision"], data["data_precision"], pt.concatenate(varying)
+    precision = pt.concatenate([pt.as_tensor(site)[: -joined.shape[0]], joined])
+    return precision, pt.sqrt((site + known) / (precision + known))
+
+
+def _bend(data: Data, x: Any) -> tuple[Any, Any]:
+    """Map x into its bounds, with the log-Jacobian. Far inside them, the map is the identity."""
+    if (soft := data.get("softness")) is None:
+        return x, 0.0
+    below, above = pt.softplus((data["lower"] - x) / soft), pt.softplus((x - data["upper"]) / soft)
+    return x + soft * (below - above), -pt.sum(below + above)
 
 
 def _precisions(data: Data, found: dict[str, Any]) -> list[Any]:
@@ -81,12 +88,11 @@ def _precisions(data: Data, found: dict[str, Any]) -> list[Any]:
     if "group" in data:
         group, shape = data["group"], data["slab_shape"]
         local = pm.HalfCauchy("local", 1.0, shape=group.shape)
-        tau = (
-            pm.HalfCauchy("tau_raw", 1.0, shape=shape.shape) * data["global_scale"] * found["scale"]
-        )
+        unit = data["global_scale"] * found["scale"]
+        tau = unit * pm.HalfCauchy("tau_raw", 1.0, shape=shape.shape)
         slab = data["slab_scale"] / pt.sqrt(pm.Gamma("slab_raw", shape, shape))
         precisions.append(horseshoe_precision(data["column_sds"], tau[group], local, slab[group]))
-        found |= {"tau": tau * data["sigma_unit"], "slab": slab * data["sigma_unit"]}
+        found.update(tau=tau * data["sigma_unit"], slab=slab * data["sigma_unit"], local=local)
     return precisions
 
 
@@ -98,7 +104,8 @@ def likelihood(data: Data, found: Mapping[str, Any]) -> None:
         pm.Potential("likelihood", -data["n"] * pt.log(scale) - 0.5 * squares / scale**2)
         return
     # The logs of the rows' own scales sum to 0, because their columns are centred.
-    z = (data["residuals"] - u @ data["design"]) / row_scales(data, found)
+    scales = scale * pt.exp(found["slopes"] @ data["scale_columns"]) if "slopes" in found else scale
+    z = (data["residuals"] - u @ data["design"]) / scales
     counts, peak, falls = data["counts"], -pt.log(scale), 0.5 * pt.sum(data["counts"] * z**2)
     if (nu := found.get("nu")) is not None:
         peak += pm.logp(pm.StudentT.dist(nu), np.float64(0))
@@ -106,7 +113,42 @@ def likelihood(data: Data, found: Mapping[str, Any]) -> None:
     pm.Potential("likelihood", counts.sum() * peak - falls)
 
 
-def row_scales(data: Data, found: Mapping[str, Any]) -> Any:
-    if "slopes" not in found:
-        return found["scale"]
-    return found["scale"] * pt.exp(found["slopes"] @ data["scale_columns"])
+class WhiteningTransform(Transform):  # type: ignore[misc]
+    """A similar change of variables for `pm.sample`: coef = mean + root·z, with z near N(0, I).
+
+    A coefficient with a horseshoe is then stretched, and one with bounds is bent. This changes how
+    fast NUTS mixes, and never the distribution of `coef`.
+    """
+
+    name, ndim_supp = "whitened", 1
+
+    def __init__(self, whitening: Whitening) -> None:
+        model, replaced, (mean, sd) = whitening.model, whitening.fit.replaced, whitening.u_moments
+        origin, matrix = (model.coef_map[model.kept] @ part for part in whitening.phi_map)
+        self.mean, self.root = model.basis.coef[model.kept] + origin + matrix @ mean, matrix * sd
+        self.at, self.centres = np.searchsorted(model.kept, replaced.at), replaced.centres
+        self.data: Data = whitening.numbers
+        self.unit, self.gain = whitening.x_unit, matrix @ self.data.get("gain", matrix[:, :0])
+
+    def _x_and_stretch(self, coef: Any, inputs: Any) -> tuple[Any, Any]:
+        """`inputs` are those of the variable: its size, and then the horseshoes' precision."""
+        x, shrunk = (coef[self.at] - self.centres) / self.unit, len(self.data.get("group", ()))
+        if not shrunk:
+            return x, np.float64(1)
+        return x, _stretch(self.data, [inputs[1] * self.unit[-shrunk:] ** 2])[1]
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        x, stretch = self._x_and_stretch(straight := self.mean + self.root @ value, inputs)
+        return straight + self.gain @ (_bend(self.data, x * stretch)[0] - x)
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        x, stretch = self._x_and_stretch(self.mean + self.root @ value, inputs)
+        return pt.log(stretch).sum() + _bend(self.data, x * stretch)[1]  # up to a constant
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        (x, stretch), data, unbend = self._x_and_stretch(value, inputs), self.data, 0.0
+        if (soft := data.get("softness")) is not None:
+            below, above = (data["lower"] - x) / soft, (x - data["upper"]) / soft
+            unbend = soft * (pt.log1mexp(below) - pt.log1mexp(above))
+        straight = value - self.gain @ (x - (x + unbend) / stretch)
+        return np.linalg.inv(self.root) @ (straight - self.mean)

@@ -1,4 +1,4 @@
-"""Every number that the PyMC model needs, scaled so that the sampler sees a standard normal."""
+"""The arrays that `whitened_model` needs, scaled so that its posterior is near N(0, I)."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +19,11 @@ type Numbers = dict[str, Array | float]
 
 @dataclass(frozen=True, eq=False)
 class Whitening:
-    """u is the approximation's rotation of φ, in units of its σ, and x is in units of its sd."""
+    """The sampler's coordinates, which come from a conjugate approximation of the posterior.
+
+    u (dimension,) is the approximation's rotation of φ, in units of its σ. x holds each coefficient
+    with a non-Gaussian prior, less that prior's centre, in units of its posterior sd.
+    """
 
     model: Model
     fit: Approximation
@@ -44,36 +48,39 @@ class Whitening:
         return np.where(self._informed, self.fit.sigma, 1.0)
 
     @cached_property
-    def _x_unit(self) -> Array:
+    def x_unit(self) -> Array:
         return np.sqrt(self.fit.moments()[1])
 
-    def phi(self, u: Array) -> Array:
-        """One row for each row of u."""
-        phi, rank = self.fit.rotation.phi(u * self._u_unit), self.model.basis.rank
-        if self.mode:
-            phi[:, :rank] = self.mode.centre + phi[:, :rank] @ self.mode.spread.T
-        return phi
+    @cached_property
+    def u_moments(self) -> tuple[Array, Array]:
+        """The mean and sd of u under the approximation, at its own σ."""
+        (mean,), (variance,) = self.fit.rotation.given(np.array([self.fit.sigma]))
+        return mean / self._u_unit, np.sqrt(variance) / self._u_unit
 
     @cached_property
     def phi_map(self) -> tuple[Array, Array]:
-        """φ = origin + matrix·u."""
+        """The origin (dimension,) and matrix (dimension, dimension) in φ = origin + matrix·u."""
         rotation, size, rank = self.fit.rotation, self.model.dimension, self.model.basis.rank
+        origin = rotation.offset.copy()
         matrix = (np.eye(size) if rotation.matrix is None else rotation.matrix) * self._u_unit
         if self.mode:
+            origin[:rank] = self.mode.centre + self.mode.spread @ origin[:rank]
             matrix[:rank] = self.mode.spread @ matrix[:rank]
-        return self.phi(np.zeros((1, size)))[0], matrix
+        return origin, matrix
 
     def log_sigma_quantiles(self, probabilities: Array) -> Array:
-        """Of the approximation, less its median."""
+        """Quantiles of log σ under the approximation, less their median."""
         return np.asarray(self.fit.lattice.rough_quantiles(probabilities) - np.log(self.fit.sigma))
 
     @cached_property
     def numbers(self) -> Numbers:
-        """A part of the model that is absent has no entries."""
+        """The model's inputs. "NAME_start" is where a free variable starts, once unconstrained."""
         fit, basis = self.fit, self.model.basis
         numbers: Numbers = {
             "sigma_unit": fit.sigma,
             "log_sigma_sd": np.ptp(self.log_sigma_quantiles(np.array([0.16, 0.84]))) / 2,
+            "sigma_raw_start": 0.0,
+            "coef_raw_start": np.zeros(self.model.dimension),
             "informed": self._informed * 1.0,
             "prior_root": fit.rotation.precision_root * self._u_unit,
             "prior_target": fit.rotation.target,
@@ -81,10 +88,10 @@ class Whitening:
         if fit.replaced.at:
             numbers |= self._sites() | self._scales()
         if self.rows and self.mode:
-            return numbers | self.row_numbers(self.rows) | self._noise(self.mode)
+            return numbers | self._rows(self.rows) | self._noise(self.mode)
         return numbers | {"n": float(basis.n), "rss": basis.rss / fit.sigma**2}
 
-    def row_numbers(self, rows: WeightedRows) -> Numbers:
+    def _rows(self, rows: WeightedRows) -> Numbers:
         (origin, matrix), rank, unit = self.phi_map, self.model.basis.rank, self.fit.sigma
         numbers: Numbers = {
             "design": matrix[:rank].T @ rows.q.T / unit,
@@ -95,22 +102,25 @@ class Whitening:
         return numbers | {"scale_columns": columns} if len(columns) else numbers
 
     def _noise(self, fit: LikelihoodMode) -> Numbers:
-        numbers: Numbers = {"nu_excess_start": max(fit.nu - NU_LEAST, 0.05)} if fit.nu else {}
+        numbers: Numbers = {}
+        if fit.nu:
+            numbers["nu_excess_start"] = np.log(max(fit.nu - NU_LEAST, 0.05))
         if (sds := self.model.specification.scale_sds) is not None:
             numbers |= {"gamma_centre": fit.gamma, "gamma_map": fit.gamma_spread, "gamma_unit": sds}
+            numbers["noise_scale_raw_start"] = 0 * sds
         return numbers
 
     def _sites(self) -> Numbers:
-        """`gain` is the regression of u on x: it moves x, and takes the rest along."""
-        fit, unit, replaced = self.fit, self._x_unit, self.fit.replaced
-        sds = np.sqrt(fit.rotation.given(np.array([fit.sigma]))[1][0])
-        q, r = np.linalg.qr((fit.loadings * sds).T / unit)
+        """The inputs for x. `gain` (dimension, len(x)) is the regression of u on x."""
+        fit, unit, replaced = self.fit, self.x_unit, self.fit.replaced
+        sds, x_map = self.u_moments[1], fit.loadings * self._u_unit / unit[:, None]
+        q, r = np.linalg.qr((x_map * sds).T)
         inverse = solve_triangular(r, np.eye(len(r)))
         conditional, precision = np.vecdot(inverse, inverse), fit.precision * unit**2
         numbers: Numbers = {
             "x_origin": fit.origin / unit,
-            "x_map": fit.loadings * self._u_unit / unit[:, None],
-            "gain": (sds / self._u_unit)[:, None] * q @ inverse.T,
+            "x_map": x_map,
+            "gain": sds[:, None] * q @ inverse.T,
             "site_root": fit.root * unit,
             "site_target": fit.target,
             "site_precision": precision,
@@ -122,7 +132,7 @@ class Whitening:
         return numbers
 
     def _scales(self) -> Numbers:
-        """The priors whose precision is itself a parameter, and where to start it."""
+        """The inputs for t, Laplace and horseshoe priors, whose precisions are also sampled."""
         fit, shoes = self.fit, Horseshoes.of(self.model)
         numbers: Numbers = {}
         end = len(fit.precision) - len(shoes.members)
@@ -131,18 +141,19 @@ class Whitening:
             at = slice(end - len(mixings), end)
             numbers |= {
                 "mixing_shape": shape,
-                "mixing_factor": factor * self._x_unit[at] ** 2,
+                "mixing_factor": factor * self.x_unit[at] ** 2,
                 "mixing_power": power,
-                "mixing_start": (fit.precision[at] / factor) ** power,
+                "mixing_start": power * np.log(fit.precision[at] / factor),
             }
         if len(shoes.members):
             tau = fit.sigma * shoes.global_scale[shoes.group]
             numbers |= {
                 "group": shoes.group,
-                "column_sds": shoes.column_sds * self._x_unit[end:] / fit.sigma,
+                "column_sds": shoes.column_sds * self.x_unit[end:] / fit.sigma,
                 "global_scale": shoes.global_scale,
                 "slab_scale": shoes.slab_scale / fit.sigma,
                 "slab_shape": shoes.slab_shape,
-                "local_start": shoes.column_sds / (tau * np.sqrt(fit.precision[end:])),
+                "local_start": np.log(shoes.column_sds / (tau * np.sqrt(fit.precision[end:]))),
+                **dict.fromkeys(["tau_raw_start", "slab_raw_start"], 0 * shoes.slab_shape),
             }
         return numbers
