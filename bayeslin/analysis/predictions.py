@@ -6,8 +6,8 @@ import numpy as np
 
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
-from bayeslin.bayesian.exact import Exact
-from bayeslin.bayesian.sampled import Sampled
+from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.design.binding import bind_new
 from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import counted, warn

@@ -91,7 +91,7 @@ def noise_scales(draws: Draws, noise: Noise) -> Array:
 
 
 def log_density(z: Array, nu: Array | float | None) -> Array:
-    """Of noise of scale 1, which is normal if there is no ν."""
+    """The log-density of noise of scale 1: Student's t on ν degrees of freedom, or else normal."""
     if nu is None:
         return np.asarray(-0.5 * (z * z + np.log(2 * np.pi)))
     peak = -betaln(nu / 2, 0.5) - np.log(nu) / 2
@@ -107,7 +107,7 @@ def with_noise_variance(model: Model, draws: Draws, rows: Rows | None) -> Draws:
 
         def total(block: Block) -> Array:
             sums = np.zeros(len(gamma))
-            for part in Cases.of(model, block).parts(len(gamma)):
+            for part in Observations.of(model, block).parts(len(gamma)):
                 sums += np.exp(2 * gamma @ part.scale_columns) @ part.counts
             return sums
 
@@ -117,8 +117,8 @@ def with_noise_variance(model: Model, draws: Draws, rows: Rows | None) -> Draws:
 
 
 @dataclass(frozen=True, eq=False)
-class Cases:
-    """Some rows, with all that the likelihood needs of them."""
+class Observations:
+    """A block of rows, with what the likelihood needs. Arrays run over rows on the last axis."""
 
     model: Model
     x: Matrix
@@ -129,8 +129,8 @@ class Cases:
     scale_columns: Array
 
     @classmethod
-    def of(cls, model: Model, block: Block) -> "Cases":
-        """From a block that was read with the basis' shift."""
+    def of(cls, model: Model, block: Block) -> "Observations":
+        """The block must have been read with the shift of the model's basis."""
         columns = scale_columns(model.specification, block)
         return cls(
             model,
@@ -142,12 +142,12 @@ class Cases:
             np.empty((0, len(block))) if columns is None else columns,
         )
 
-    def __getitem__(self, at: slice | Array) -> "Cases":
+    def __getitem__(self, at: slice | Array) -> "Observations":
         arrays = (self.residuals, self.weights, self.counts, self.offset, self.scale_columns)
-        return Cases(self.model, self.x[at], *(values[..., at] for values in arrays))
+        return Observations(self.model, self.x[at], *(values[..., at] for values in arrays))
 
-    def parts(self, depth: int) -> Iterator["Cases"]:
-        """Few enough rows at a time to hold `depth` numbers, and the loadings, for each."""
+    def parts(self, depth: int) -> Iterator["Observations"]:
+        """Split into parts small enough to hold `depth` numbers, and the loadings, for each row."""
         step = max(PART_CELLS // (depth + self.x.width), 16)
         return (self[at : at + step] for at in range(0, len(self.x), step))
 
@@ -157,7 +157,7 @@ class Cases:
         return targets, self.model.loadings(targets).T @ draws.phi.T, scales
 
     def log_likelihood(self, draws: Draws) -> Array:
-        """Rows × draws."""
+        """log p(yᵢ | parameters), of shape (rows, draws)."""
         _, departures, scales = self._departures_and_scales(draws)
         z = (self.residuals[:, None] - departures) / scales
         return np.asarray(log_density(z, draws.nu) - np.log(scales))

@@ -1,15 +1,13 @@
 """Draws from the prior, its density, and simulated responses."""
 
-import math
-
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from bayeslin.arrays import Array
 from bayeslin.bayesian.draws import Draws, Sampling
 from bayeslin.bayesian.horseshoe import Horseshoes, horseshoe_precision
-from bayeslin.bayesian.model import Model
-from bayeslin.bayesian.noise import NU_LEAST, NU_RATE, NU_SHAPE, Cases, with_noise_variance
+from bayeslin.bayesian.model import Model, is_improper
+from bayeslin.bayesian.noise import NU_LEAST, NU_RATE, NU_SHAPE, Observations, with_noise_variance
 from bayeslin.bayesian.priors import Bounded, Flat, Normal
 from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError, listed
@@ -17,15 +15,15 @@ from bayeslin.errors import BayeslinError, listed
 
 def replicate(model: Model, draws: Draws, block: Block, random: np.random.Generator) -> Array:
     """Simulated responses, as draws × rows, for a block that was read with the basis' shift."""
-    parts = Cases.of(model, block).parts(len(draws.sigma))
+    parts = Observations.of(model, block).parts(len(draws.sigma))
     empty = np.empty((0, len(draws.sigma)))
     return np.vstack([empty, *(part.simulate(draws, random) for part in parts)]).T
 
 
 def prior_draws(model: Model, sampling: Sampling, rows: Rows | None = None) -> Draws:
-    """Independent draws. Only R² under `noise_scale` needs the rows."""
+    """Independent draws from the prior. The rows are needed only for R² under `noise_scale`."""
     if not model.is_proper:
-        stated = [model.names[j] for j, prior in model.stated.items() if _is_improper(prior)]
+        stated = [model.names[j] for j, prior in model.stated.items() if is_improper(prior)]
         flat = f"{listed(stated) or 'the coefficients'} (flat)" if model.flat_directions else ""
         sigma = "" if model.sigma.typical else f"σ ({model.sigma})"
         raise BayeslinError(
@@ -34,7 +32,7 @@ def prior_draws(model: Model, sampling: Sampling, rows: Rows | None = None) -> D
         )
     random, size = np.random.default_rng([sampling.seed, 1]), sampling.draws * sampling.chains
     scale = model.sigma.draw(random, size)
-    phi = _solve(model, _stated_draws(model, scale, random), random, size)[0]
+    phi = _draw_phi(model, _stated_draws(model, scale, random), random, size)[0]
     specification, nu, gamma = model.specification, None, None
     if specification.noise == "student":
         nu = NU_LEAST + random.gamma(NU_SHAPE, 1 / NU_RATE, size)
@@ -49,21 +47,17 @@ def prior_coefficients(model: Model, sampling: Sampling) -> Array:
     sigma = model.sigma.draw(random, size) if model.sigma.typical else np.full(size, np.nan)
     stated = _stated_draws(model, sigma, random)
     proper = {j: values for j, values in stated.items() if not np.isnan(values[0])}
-    phi, span = _solve(model, proper, random, size)
+    phi, span = _draw_phi(model, proper, random, size)
     coefficients, loadings = Draws(phi, sigma, 1).coefficients(model), model.coef_map
     outside = np.linalg.norm(loadings - loadings @ span @ span.T, axis=1)
     coefficients[:, outside > 1e-7 * np.linalg.norm(loadings, axis=1)] = np.nan
     for j, prior in model.stated.items():
-        coefficients[:, j] = np.nan if _is_improper(prior) else stated.get(j, coefficients[:, j])
+        coefficients[:, j] = np.nan if is_improper(prior) else stated.get(j, coefficients[:, j])
     return coefficients
 
 
-def _is_improper(prior: object) -> bool:
-    return isinstance(prior, Flat) and math.isinf(prior.upper - prior.lower)
-
-
 def _stated_draws(model: Model, sigma: Array, random: np.random.Generator) -> dict[int, Array]:
-    """For the coefficients whose priors are neither Gaussian nor flat."""
+    """Draws, one for each σ, of every coefficient with a proper prior that is not Gaussian."""
     size, shoes = len(sigma), Horseshoes.of(model)
     groups, members = (size, len(shoes.slab_shape)), (size, len(shoes.members))
     tau = random.standard_cauchy(groups) * shoes.global_scale * sigma[:, None]
@@ -74,8 +68,8 @@ def _stated_draws(model: Model, sigma: Array, random: np.random.Generator) -> di
     slopes = random.standard_normal(members) / np.sqrt(precision)
     return dict(zip(shoes.members.tolist(), slopes.T, strict=True)) | {
         j: _quantiles(prior, random.random(size))
-        for j, prior in model.others.items()
-        if isinstance(prior, Bounded) and not _is_improper(prior)
+        for j, prior in model.non_gaussian.items()
+        if isinstance(prior, Bounded) and not is_improper(prior)
     }
 
 
@@ -89,10 +83,10 @@ def _quantiles(prior: Bounded, probabilities: Array) -> Array:
     return np.asarray(np.clip(inverse(np.interp(probabilities, [0, 1], area(ends))), *ends))
 
 
-def _solve(
+def _draw_phi(
     model: Model, stated: dict[int, Array], random: np.random.Generator, size: int
 ) -> tuple[Array, Array]:
-    """The φ that give these coefficients and a draw of each Gaussian, and the span so fixed."""
+    """Draw φ (size, dimension) given these coefficients, with a basis of the proper directions."""
     rows = np.vstack([model.rows, model.coef_map[list(stated)]])
     gaussian = model.target[:, None] + random.standard_normal((len(model.target), size))
     values = np.vstack([gaussian, *(draws - model.basis.coef[j] for j, draws in stated.items())])
@@ -109,10 +103,10 @@ def log_stated_prior(prior: Bounded, values: Array | float) -> Array:
 
 
 def log_priors(model: Model, draws: Draws) -> dict[str, Array]:
-    """Up to constants. A horseshoe is represented by its top level, τ and c."""
+    """Each draw's log prior by variable, up to constants. For a horseshoe, only τ and c count."""
     coefficients, misses = draws.coefficients(model), draws.phi @ model.rows.T - model.target
     logs = {"coef": -0.5 * np.vecdot(misses, misses)}
-    for j, prior in model.others.items():
+    for j, prior in model.non_gaussian.items():
         if isinstance(prior, Bounded):
             logs["coef"] += log_stated_prior(prior, coefficients[:, j])
     if not model.is_point_mass:

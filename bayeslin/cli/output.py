@@ -11,7 +11,7 @@ import click
 
 import bayeslin as bl
 from bayeslin.analysis import posteriors
-from bayeslin.bayesian.sampled import Sampled
+from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.errors import BayeslinError
 from bayeslin.io.files import find_files
 from bayeslin.io.options import File

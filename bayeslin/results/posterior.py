@@ -8,8 +8,8 @@ import numpy as np
 from bayeslin.analysis import fitting, hypotheses, posteriors
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.arrays import Array
-from bayeslin.bayesian.exact import Exact
-from bayeslin.bayesian.sampled import Sampled
+from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.design.binding import bind_new
 from bayeslin.design.rows import Block
 from bayeslin.errors import BayeslinError, require_whole, warn
@@ -162,8 +162,8 @@ class Posterior(Result[Exact | Sampled]):
         )
 
     def to_pymc(self) -> Any:
-        """An ordinary PyMC model of this posterior to extend, with `coef` and `sigma`."""
-        from bayeslin.bayesian.handover import to_pymc
+        """The model in PyMC, to sample or extend: priors on `coef` and `sigma`, `mu`, and `y`."""
+        from bayeslin.bayesian.export import to_pymc
 
         return to_pymc(self._fitted.inference.model, self._fitted.solution.rows)
 

@@ -11,11 +11,11 @@ from typing import Any, Protocol
 
 from bayeslin.analysis.fitted import Fitted
 from bayeslin.bayesian import priors
-from bayeslin.bayesian.diagnostics import Diagnostics
 from bayeslin.bayesian.draws import Draws, Sampling
-from bayeslin.bayesian.exact import Exact
+from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.mcmc.diagnostics import Diagnostics
+from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.bayesian.model import Gaussian, Model, Specification
-from bayeslin.bayesian.sampled import Sampled
 from bayeslin.design.formula import transforms
 from bayeslin.design.formula.contrasts import Coding
 from bayeslin.design.formula.parser import parse_formula

@@ -1,4 +1,4 @@
-"""The rows of a model whose noise is not plain Gaussian, and a weighted fit that resembles it."""
+"""For Student-t noise or `noise_scale`: the rows, and a Gaussian fit at the likelihood's mode."""
 
 from dataclasses import dataclass, replace
 from itertools import accumulate
@@ -8,7 +8,7 @@ from scipy.linalg import solve_triangular
 
 from bayeslin.arrays import Array
 from bayeslin.bayesian.model import Model
-from bayeslin.bayesian.noise import NU_LEAST, NU_RATE, NU_SHAPE, Cases, log_density
+from bayeslin.bayesian.noise import NU_LEAST, NU_RATE, NU_SHAPE, Observations, log_density
 from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
 
@@ -30,8 +30,8 @@ def require_few_rows(rows: Rows, width: int) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Whitened:
-    """Rows times √w, for which the noise is residuals − q·Δθ."""
+class WeightedRows:
+    """The rows times √w. Their noise is residuals − q·Δθ, where q is (rows, rank)."""
 
     q: Array
     residuals: Array
@@ -39,15 +39,15 @@ class Whitened:
     counts: Array
 
     @classmethod
-    def of(cls, model: Model, rows: Rows | None) -> "Whitened":
+    def of(cls, model: Model, rows: Rows | None) -> "WeightedRows":
         basis, sds = model.basis, model.specification.scale_sds
         if rows is None:
             raise BayeslinError(f"{_NEED}, and a saved or updated model has none. Fit it again.")
 
         def whiten(block: Block) -> Array:
-            cases = Cases.of(model, block)
-            own = np.vstack([block.x.times(basis.whitener), cases.residuals]) * cases.weights**0.5
-            return np.vstack([own, cases.scale_columns, cases.counts])
+            part = Observations.of(model, block)
+            own = np.vstack([block.x.times(basis.whitener), part.residuals]) * part.weights**0.5
+            return np.vstack([own, part.scale_columns, part.counts])
 
         table, rank = rows.collect(whiten, basis.shift).T, basis.rank
         columns = table[:, rank + 1 : -1] / (1.0 if sds is None else sds)
@@ -55,7 +55,7 @@ class Whitened:
 
 
 @dataclass(frozen=True, eq=False)
-class Reweighted:
+class LikelihoodMode:
     """Near its mode, the likelihood is Gaussian in θ′, where Δθ = centre + spread·θ′."""
 
     centre: Array
@@ -82,7 +82,7 @@ class Reweighted:
         return replace(model, basis=basis, gaussians=gaussians)
 
 
-def reweight(model: Model, rows: Whitened) -> list[Reweighted]:
+def reweight(model: Model, rows: WeightedRows) -> list[LikelihoodMode]:
     """Iteratively reweighted least squares, since plain least squares may be far from the mode.
 
     An outlier of high leverage makes two modes, so a second start all but ignores such rows.
@@ -92,17 +92,17 @@ def reweight(model: Model, rows: Whitened) -> list[Reweighted]:
     gamma_spread = np.linalg.inv(np.linalg.cholesky(information)).T
     nu = NU_LEAST if model.specification.noise == "student" else None
     gamma = np.zeros(len(information))
-    plain = Reweighted(np.zeros(rank), np.eye(rank), 0.0, nu and 10.0, gamma, gamma_spread)
+    plain = LikelihoodMode(np.zeros(rank), np.eye(rank), 0.0, nu and 10.0, gamma, gamma_spread)
     if not model.basis.rss:
         return [plain]
     leverage = np.vecdot(rows.q, rows.q)
     starts = [np.ones(len(leverage)), np.maximum(1 - leverage, 1e-12) ** 2]
     start = replace(plain, nu=nu)
-    return [_climb(rows, weights, start) for weights in starts[: 2 if nu else 1]]
+    return [_irls(rows, weights, start) for weights in starts[: 2 if nu else 1]]
 
 
-def _climb(rows: Whitened, weights: Array, start: Reweighted) -> Reweighted:
-    """EM for θ and σ, and Fisher scoring for γ. ν stays at its least until the rest settles."""
+def _irls(rows: WeightedRows, weights: Array, start: LikelihoodMode) -> LikelihoodMode:
+    """Climb by EM for θ and σ and Fisher scoring for γ. ν is held low until those settle."""
     counts, columns, rank = rows.counts, rows.scale_columns, rows.q.shape[1]
     table, freedom = np.column_stack([rows.q, rows.residuals]), counts.sum() - rank
     nu, gamma, sigma = start.nu, start.gamma, np.inf
@@ -132,4 +132,4 @@ def _climb(rows: Whitened, weights: Array, start: Reweighted) -> Reweighted:
             break
     spread = solve_triangular(root[:, :-1], np.eye(rank))
     log_mass = counts @ log_density(z, nu) - np.log(np.abs(root.diagonal())).sum()
-    return Reweighted(centre, spread, rss, nu, gamma, start.gamma_spread, log_mass)
+    return LikelihoodMode(centre, spread, rss, nu, gamma, start.gamma_spread, log_mass)
