@@ -10,9 +10,9 @@ from bayeslin.version import __version__
 
 _HOMES = {
     "api.fits": ("ols", "bayes", "compare", "ridge"),
-    "api.choosing": ("select_degree", "cross_validate", "anova", "rank_models", "table"),
+    "api.choosing": ("select_degree", "cross_validate", "anova", "rank_models"),
     "api.features": ("polynomial_features",),
-    "api.reporting": ("report",),
+    "api.writing": ("report", "table"),
     "storage.archive": ("save", "load"),
     "bayesian.priors": (
         *("Flat", "Normal", "StudentT", "Cauchy", "Laplace", "Horseshoe"),
@@ -33,13 +33,13 @@ if TYPE_CHECKING:
     from bayeslin.api.choosing import cross_validate as cross_validate
     from bayeslin.api.choosing import rank_models as rank_models
     from bayeslin.api.choosing import select_degree as select_degree
-    from bayeslin.api.choosing import table as table
     from bayeslin.api.features import polynomial_features as polynomial_features
     from bayeslin.api.fits import bayes as bayes
     from bayeslin.api.fits import compare as compare
     from bayeslin.api.fits import ols as ols
     from bayeslin.api.fits import ridge as ridge
-    from bayeslin.api.reporting import report as report
+    from bayeslin.api.writing import report as report
+    from bayeslin.api.writing import table as table
     from bayeslin.bayesian.priors import Cauchy as Cauchy
     from bayeslin.bayesian.priors import Exponential as Exponential
     from bayeslin.bayesian.priors import Flat as Flat

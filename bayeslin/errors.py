@@ -1,4 +1,4 @@
-"""Errors that a user can mend, and the warning for numbers that should not be trusted."""
+"""CovarianceChoice that a user can mend, and the warning for numbers that should not be trusted."""
 
 import difflib
 import importlib

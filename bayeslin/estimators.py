@@ -42,7 +42,7 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
             X = pd.DataFrame(X, columns=self.feature_names_in_, copy=False)
         self.result_ = self._fit(X, y, intercept=self.fit_intercept, missing="raise", **rows)
-        coef = np.nan_to_num(self.result_._fitted.inference.coef)
+        coef = np.nan_to_num(self.result_._regression.inference.coef)
         self.coef_ = coef[int(self.fit_intercept) :].copy()
         self.intercept_ = float(coef[0]) if self.fit_intercept else 0.0
         return self
@@ -52,7 +52,7 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         X = validate_data(self, X, reset=False)
         mean = X @ self.coef_ + self.intercept_
-        return (mean, predictive_sd(self.result_._fitted, X)) if return_std else mean
+        return (mean, predictive_sd(self.result_._regression, X)) if return_std else mean
 
 
 class OLSRegressor(_Regressor):

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayeslin.analysis.fitted import Fitted
+from bayeslin.analysis.regression import AnyRegression, Regression
 from bayeslin.arrays import Array
 from bayeslin.design.formula.parser import term_label
-from bayeslin.design.layout import Piece, Product
 from bayeslin.design.model_spec import Design
+from bayeslin.design.products import Piece, Product
 from bayeslin.errors import BayeslinError, require_choice
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.factorising import factorise_surely
-from bayeslin.moments.targets import Targets
+from bayeslin.moments.linear_functions import LinearFunctions
 
 
 class Line(NamedTuple):
@@ -28,21 +28,27 @@ class Line(NamedTuple):
     p: float
 
 
-def anova(fitted: Fitted[LeastSquares], kind: int) -> dict[str, Line]:
+def anova(regression: Regression[LeastSquares], kind: int) -> dict[str, Line]:
     """Type I adds each term to those before it, and type II to all that do not contain it."""
     require_choice("kind", kind, (1, 2, 3))
-    terms, inference = fitted.design.terms, fitted.inference
+    terms, inference = regression.design.terms, regression.inference
     if kind == 3:
-        lines = dict(_type_three(fitted))
+        lines = dict(_type_three(regression))
     elif kind == 1:
         lines = {
-            term: line_of(inference, directions, fitted.basis.effects @ directions)
-            for term, directions in zip(terms, _added(fitted, list(terms.values())), strict=True)
+            term: line_of(inference, directions, regression.basis.effects @ directions)
+            for term, directions in zip(
+                terms, _added(regression, list(terms.values())), strict=True
+            )
         }
     else:
-        lines = {term: _type_two(fitted, term, above) for term, above in _above(fitted.design)}
+        lines = {
+            term: _type_two(regression, term, above) for term, above in _above(regression.design)
+        }
     lines = {"`Residual`" if term == "Residual" else term: line for term, line in lines.items()}
-    return lines | {"Residual": Line(fitted.basis.df_resid, fitted.basis.rss, np.nan, np.nan)}
+    return lines | {
+        "Residual": Line(regression.basis.df_resid, regression.basis.rss, np.nan, np.nan)
+    }
 
 
 def line_of(inference: LeastSquares, directions: Array, departures: Array) -> Line:
@@ -51,20 +57,20 @@ def line_of(inference: LeastSquares, directions: Array, departures: Array) -> Li
     return Line(test.df, squares * (squares > inference.basis.rounding**2), test.f, test.p)
 
 
-def _added(fitted: Fitted[Any], groups: Sequence[Sequence[int]]) -> list[Array]:
+def _added(regression: AnyRegression, groups: Sequence[Sequence[int]]) -> list[Array]:
     """The directions that each group of columns adds to the constant and the groups before it."""
-    basis, moments = fitted.basis, fitted.solution.moments
+    basis, moments = regression.basis, regression.solution.moments
     if moments is None:
         raise BayeslinError("With more columns than rows, no term can be told from the others.")
     order = [int(column) for group in groups for column in group]
     # Moments in doubles cannot show that the levels in `0 + g` sum to the constant, so say so.
-    levels = fitted.design.constant_columns
+    levels = regression.design.constant_columns
     start = order.index(levels[0]) + 1 if levels else 0
     other = factorise_surely(
         moments.select(order), basis.centred, range(start, start + len(levels))
     )
     directions = basis.root[:, [0, *order]] @ other.whitener
-    kept = other.solved + other.first
+    kept = other.column_of(other.solved)
     ends = np.cumsum([1, *map(len, groups)])
     return np.split(directions, np.searchsorted(kept, ends), axis=1)[1:-1]
 
@@ -77,45 +83,45 @@ def _above(design: Design) -> Iterator[tuple[str, list[str]]]:
         yield term, [other for other in nesting if factors[other] > factors[term]]
 
 
-def _type_two(fitted: Fitted[LeastSquares], term: str, above: list[str]) -> Line:
-    basis, terms, inference = fitted.basis, fitted.design.terms, fitted.inference
-    implicit_constant = basis.first and basis.centred
+def _type_two(regression: Regression[LeastSquares], term: str, above: list[str]) -> Line:
+    basis, terms, inference = regression.basis, regression.design.terms, regression.inference
+    implicit_constant = not basis.has_intercept and basis.centred
     if not (above or len(basis.aliased) or implicit_constant):  # then just test its coefficients
         own = np.linalg.qr(basis.whitener[terms[term]].T).Q
         return line_of(inference, own, basis.effects @ own)
     others = [j for t, at in terms.items() if t != term and t not in above for j in at]
-    _, own, higher = _added(fitted, [others, terms[term], [j for t in above for j in terms[t]]])
-    line = line_of(inference, own, fitted.basis.effects @ own)
+    _, own, higher = _added(regression, [others, terms[term], [j for t in above for j in terms[t]]])
+    line = line_of(inference, own, regression.basis.effects @ own)
     if inference.sandwich is None or not higher.size or not own.size:
         return line
     # Under a robust covariance, test what is uncorrelated with the terms above.
     meat = inference.meat
     own = own - higher @ np.linalg.lstsq(higher.T @ meat @ higher, higher.T @ meat @ own)[0]
     own = np.linalg.qr(own).Q
-    return line_of(inference, own, fitted.basis.effects @ own)._replace(sum_sq=line.sum_sq)
+    return line_of(inference, own, regression.basis.effects @ own)._replace(sum_sq=line.sum_sq)
 
 
-def _type_three(fitted: Fitted[LeastSquares]) -> Iterator[tuple[str, Line]]:
+def _type_three(regression: Regression[LeastSquares]) -> Iterator[tuple[str, Line]]:
     """Each term at the unweighted mean over other factors' levels, and at 0 of other numbers."""
-    design, basis = fitted.design, fitted.basis
+    design, basis = regression.design, regression.basis
     constant = Product("Intercept", (), 0, 1)
     products = [constant] * design.formula.intercept + list(design.products)
     for term in ["Intercept"] * design.formula.intercept + list(design.terms):
         if design.array_names:
-            functions = np.eye(1, design.width, design.terms.get(term, [0])[0])
+            weights = np.eye(1, design.width, design.terms.get(term, [0])[0])
         else:
             own = (product for product in products if product.term == term)
-            functions = np.vstack([_marginal(design, product, products) for product in own])
-        targets = Targets(basis, basis.lift(functions[:, design.first :].T))
-        if not targets.estimable.all():
+            weights = np.vstack([_marginal(design, product, products) for product in own])
+        functions = LinearFunctions(basis, basis.lift(weights[:, design.coefficient_columns].T))
+        if not functions.estimable.all():
             raise BayeslinError(
                 f"The type III test of {term} is undefined, because of aliased columns or an "
                 "empty cell. Use kind=2."
             )
-        directions, triangle = np.linalg.qr(targets.loadings)
+        directions, triangle = np.linalg.qr(functions.loadings)
         yield (
             term,
-            line_of(fitted.inference, directions, np.linalg.solve(triangle.T, targets.value)),
+            line_of(regression.inference, directions, np.linalg.solve(triangle.T, functions.value)),
         )
 
 
@@ -130,7 +136,7 @@ def _marginal(design: Design, tested: Product, products: Sequence[Product]) -> A
         each = np.eye(len(piece.coding.levels) if piece.coding else piece.width)
         return each[1:] - each[0] if piece.coding and piece.reduced else each
 
-    functions = np.zeros((tested.width, design.width))
+    weights = np.zeros((tested.width, design.width))
     axes = {piece.factor.label: axis for axis, piece in enumerate(tested.pieces)}
     for product in (p for p in products if numeric(p) == numeric(tested)):
         operands: list[Any] = [np.ones(()), []]
@@ -145,13 +151,13 @@ def _marginal(design: Design, tested: Product, products: Sequence[Product]) -> A
         for axis in absent.values():
             operands += [compare(tested.pieces[axis]).sum(axis=1), [axis]]
         block = np.einsum(*operands, [*axes.values(), *reversed(columns)])
-        functions[:, product.start :][:, : product.width] = block.reshape(tested.width, -1)
-    return functions
+        weights[:, product.start :][:, : product.width] = block.reshape(tested.width, -1)
+    return weights
 
 
 def variance_inflation(basis: Basis) -> Array:
     """For each column of Z, 1/(1 − R²) of it on the others. NaN if constant or aliased."""
     inflation = np.vecdot(basis.whitener, basis.whitener) * basis.column_lengths**2
     if basis.constant is not None:  # the levels in `0 + g` determine each other
-        inflation[basis.first :][basis.constant != 0] = 0
+        inflation[basis.coefficient_columns][basis.constant != 0] = 0
     return np.where(inflation > 0, inflation, np.nan)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.analysis.fitted import Fitted
+from bayeslin.analysis.regression import AnyRegression
 from bayeslin.arrays import Array
 from bayeslin.design.binding import with_column
 from bayeslin.design.formula.contrasts import as_labels, find_level
@@ -25,7 +25,8 @@ from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError, unknown
 from bayeslin.io.columns import Column, Labels, Level, level_order
 from bayeslin.io.opening import open_dataset
-from bayeslin.moments.targets import Estimates, Targets
+from bayeslin.moments.inference import Estimates
+from bayeslin.moments.linear_functions import LinearFunctions
 from bayeslin.parallel import add_by_key
 
 MOST_GROUPS = 1_000
@@ -55,7 +56,7 @@ def _predictor(design: Design, name: str) -> str:
     return name
 
 
-def levels_of(design: Design, name: str) -> tuple[Level, ...] | None:
+def factor_levels(design: Design, name: str) -> tuple[Level, ...] | None:
     """The values that a column took, if the model treats them as levels."""
     if design.array_names:
         return None
@@ -64,6 +65,12 @@ def levels_of(design: Design, name: str) -> tuple[Level, ...] | None:
         if getattr(getattr(factor, "argument", factor), "name", None) == name:
             return coding.levels
     return None
+
+
+def stepped_columns(design: Design) -> list[str]:
+    """The columns that the model makes a factor of, as x is in C(floor(x))."""
+    factors = design.formula.factors
+    return variables(*(factors[label] for label in design.codings if label in factors))
 
 
 def set_column(
@@ -84,7 +91,7 @@ def get_column(design: Design, columns: Mapping[str, Column], name: str) -> Any:
 
 def _setting(design: Design, name: str, value: Any) -> Level:
     """A value that the user typed, as the column holds it."""
-    levels, kind = levels_of(design, name), design.kinds.get(name, "number")
+    levels, kind = factor_levels(design, name), design.kinds.get(name, "number")
     if levels is not None:
         return levels[find_level(value, levels)]
     if kind == "label":
@@ -133,12 +140,12 @@ def _summed_rows(
 
 
 def slope(
-    fitted: Fitted[Any], rows: Rows, name: str, at: Any, by: str | None, level: float
+    regression: AnyRegression, rows: Rows, name: str, at: Any, by: str | None, level: float
 ) -> Effects:
     """The mean of ∂ŷ/∂x, through every term that x enters."""
-    design = fitted.design
+    design = regression.design
     name = _predictor(design, name)
-    if design.kinds.get(name) in ("label", "boolean") or levels_of(design, name):
+    if design.kinds.get(name) in ("label", "boolean") or factor_levels(design, name):
         raise BayeslinError(f"{name} is a factor, so it has no slope. Use contrast({name!r}, ...).")
     smooth = [f for label, f in design.formula.factors.items() if label not in design.codings]
     if not design.array_names and name not in variables(*smooth, *design.formula.offsets):
@@ -159,11 +166,11 @@ def slope(
             total[:] = np.nan  # a true derivative does not depend on the step
         return total
 
-    return _average(fitted, rows, summed, f"The slope in {name}", at, by, level)
+    return _average(regression, rows, summed, f"The slope in {name}", at, by, level)
 
 
 def contrast(
-    fitted: Fitted[Any],
+    regression: AnyRegression,
     rows: Rows,
     name: str,
     value: Any,
@@ -173,10 +180,10 @@ def contrast(
     level: float,
 ) -> Effects:
     """The mean prediction with every row set to `value`, less that with every row set to `vs`."""
-    design, shift = fitted.design, fitted.basis.shift
+    design, shift = regression.design, regression.basis.shift
     name = _predictor(design, name)
     if vs is None:
-        if (levels := levels_of(design, name)) is None:
+        if (levels := factor_levels(design, name)) is None:
             raise BayeslinError(f"{name} has no reference level. Give the other value as vs=.")
         vs = next(c.levels[c.reference] for c in design.codings.values() if c.levels is levels)
     if name in (at or ()):
@@ -187,11 +194,11 @@ def contrast(
         changed = (fix_columns(design, columns, len(counts), side) for side in sides)
         return np.subtract(*(_summed_rows(design, side, block, counts, shift) for side in changed))
 
-    return _average(fitted, rows, summed, f"The contrast in {name}", at, by, level)
+    return _average(regression, rows, summed, f"The contrast in {name}", at, by, level)
 
 
 def _average(
-    fitted: Fitted[Any],
+    regression: AnyRegression,
     rows: Rows,
     summed: Summed,
     what: str,
@@ -199,7 +206,7 @@ def _average(
     by: str | None,
     level: float,
 ) -> Effects:
-    design, basis = fitted.design, fitted.basis
+    design, basis = regression.design, regression.basis
     if not isinstance(by, str | None):
         raise BayeslinError(f"by= takes one column's name, not {by!r}. Set others with at=.")
     if not isinstance(at, Mapping | None):
@@ -226,7 +233,7 @@ def _average(
         return sums
 
     sums = rows.reduce(work, add_by_key, None)
-    declared = levels_of(design, by) if by else None
+    declared = factor_levels(design, by) if by else None
     ordered = declared or sorted(sums, key=level_order)
     groups = [group for group in ordered if group in sums]
     if not groups or not grid:
@@ -237,8 +244,8 @@ def _average(
             f"{what} is undefined or infinite at some rows. Choose values with at=."
         )
     means = totals[:, :-1] / totals[:, -1:]
-    targets = Targets(basis, basis.lift(means[:, basis.first : -1].T))
-    value, se, lower, upper = fitted.estimate(targets, level)
+    functions = LinearFunctions(basis, basis.lift(means.T[:-1][basis.coefficient_columns]))
+    value, se, lower, upper = regression.estimate(functions, level)
     offset = means[:, -1]
     keys = [(*([group] if by else []), *point) for group in groups for point in grid]
     estimates = Estimates(value + offset, se, lower + offset, upper + offset)

@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.analysis.fitted import Fitted
+from bayeslin.analysis.regression import AnyRegression, Regression
 from bayeslin.arrays import Array
-from bayeslin.bayesian.exact.posterior import Exact
-from bayeslin.bayesian.mcmc.posterior import Sampled
+from bayeslin.bayesian.posterior import PosteriorInference
 from bayeslin.design.model_spec import Design
 from bayeslin.errors import BayeslinError, unknown
 from bayeslin.least_squares.inference import FTest, LeastSquares
-from bayeslin.moments.targets import Targets
+from bayeslin.moments.linear_functions import LinearFunctions
 
 _NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?!\w)")
 _SIGN = re.compile(r"[<>=]=?|[-+*/()&|,]|(?:and|or)\b")
@@ -129,46 +128,48 @@ def inequalities(text: str, names: Sequence[str]) -> list[list[Array]]:
     return read(_parse(text, names))
 
 
-def targets_of(fitted: Fitted[Any], forms: Array) -> Targets:
+def functions_of(regression: AnyRegression, forms: Array) -> LinearFunctions:
     """A form that names no dropped coefficient is read in the model without them."""
-    basis, functions = fitted.basis, forms[:, :-1].T.copy()
-    if len(dropped := fitted.dropped):
-        silent = ~functions[dropped].any(axis=0)
+    basis, weights = regression.basis, forms[:, :-1].T.copy()
+    if len(dropped := regression.inference.dropped):
+        silent = ~weights[dropped].any(axis=0)
         aliases = basis.aliases[:, np.isin(basis.aliased, dropped)]
-        functions[np.ix_(dropped, silent)] = aliases.T @ functions[np.ix_(basis.solved, silent)]
-    return Targets(basis, basis.lift(functions))
+        weights[np.ix_(dropped, silent)] = aliases.T @ weights[np.ix_(basis.solved, silent)]
+    return LinearFunctions(basis, basis.lift(weights))
 
 
-def probability(fitted: Fitted[Exact | Sampled], event: str) -> float:
-    posterior, alternatives = fitted.inference, inequalities(event, fitted.design.names)
+def probability(regression: Regression[PosteriorInference], event: str) -> float:
+    posterior, alternatives = regression.inference, inequalities(event, regression.design.names)
     forms = np.array([form for alternative in alternatives for form in alternative])
     if not forms[:, :-1].any(axis=1).all():
         raise BayeslinError(f"Each inequality in {event!r} must name a coefficient, as in 'a > 0'.")
-    targets = targets_of(fitted, forms)
-    if np.isnan(fitted.estimate(targets, 0.5).lower).any():
+    functions = functions_of(regression, forms)
+    if np.isnan(regression.estimate(functions, 0.5).lower).any():
         raise BayeslinError(f"{event!r} depends on an aliased coefficient that was left out.")
     if len(forms) == 1 or (len(forms) == 2 and not forms[:, :-1].sum(axis=0).any()):
         # Two half-lines that face each other overlap by the excess of their sum over 1.
-        total = float(posterior.probability_below(targets, -forms[:, -1]).sum())
+        total = float(posterior.probability_below(functions, -forms[:, -1]).sum())
         return max(total - 1, 0.0) if len(alternatives[0]) == 2 else min(total, 1.0)
-    values = targets.value + forms[:, -1] + posterior.draws.phi @ posterior.model.loadings(targets)
+    values = (
+        functions.value + forms[:, -1] + posterior.draws.phi @ posterior.model.loadings(functions)
+    )
     parts = np.split(values < 0, np.cumsum([len(one) for one in alternatives])[:-1], axis=1)
     return float(np.any([part.all(axis=1) for part in parts], axis=0).mean())
 
 
-def joint_test(fitted: Fitted[LeastSquares], texts: Any) -> FTest:
-    texts, inference = [texts] if isinstance(texts, str) else list(texts), fitted.inference
-    forms = np.array([form for text in texts for form in equations(text, fitted.design.names)])
+def joint_test(regression: Regression[LeastSquares], texts: Any) -> FTest:
+    texts, inference = [texts] if isinstance(texts, str) else list(texts), regression.inference
+    forms = np.array([form for text in texts for form in equations(text, regression.design.names)])
     if not len(forms) or not forms[:, :-1].any(axis=1).all():
         raise BayeslinError("Each hypothesis must name a coefficient, as in ['a = 0', 'b = c'].")
-    targets = targets_of(fitted, forms)
-    if not targets.estimable.all():
+    functions = functions_of(regression, forms)
+    if not functions.estimable.all():
         raise BayeslinError(
             f"{texts} cannot be tested: aliased columns leave it undetermined. Leave them out."
         )
-    lengths = np.sqrt(targets.squared_length)
-    directions, singular, mix = np.linalg.svd(targets.loadings / lengths, full_matrices=False)
-    departures, rank = (targets.value + forms[:, -1]) / lengths, int((singular > 1e-13).sum())
+    lengths = np.sqrt(functions.squared_length)
+    directions, singular, mix = np.linalg.svd(functions.loadings / lengths, full_matrices=False)
+    departures, rank = (functions.value + forms[:, -1]) / lengths, int((singular > 1e-13).sum())
     along = mix[:rank] @ departures
     if np.abs(departures - along @ mix[:rank]).max() > 1e-8 * np.abs(departures).max():
         raise BayeslinError(f"The hypotheses {texts} contradict each other. Take one out.")

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.analysis.fitted import Fitted
+from bayeslin.analysis.regression import AnyRegression
 from bayeslin.arrays import Array
 from bayeslin.design.groups import uniform
+from bayeslin.design.row_mask import UsableRows
 from bayeslin.design.rows import Block
-from bayeslin.design.screening import Screened
 from bayeslin.io.columns import Chunk, Column, Labels
 
 SAMPLE_ROWS = 4_000
@@ -18,13 +18,13 @@ SAMPLE_ROWS = 4_000
 type _Drawn = dict[tuple[str, str], Array]
 
 
-def sample_rows(fitted: Fitted[Any], purpose: str, also: Sequence[int] = ()) -> Block:
+def sample_rows(regression: AnyRegression, purpose: str, also: Sequence[int] = ()) -> Block:
     """The rows whose positions hash lowest, in their own order, and those at positions `also`."""
-    return fitted.once(("sample", *also), lambda: _draw(fitted, purpose, also))
+    return regression.once(("sample", *also), lambda: _draw(regression, purpose, also))
 
 
-def _draw(fitted: Fitted[Any], purpose: str, also: Sequence[int]) -> Block:
-    rows = fitted.rows(purpose).positioned()
+def _draw(regression: AnyRegression, purpose: str, also: Sequence[int]) -> Block:
+    rows = regression.rows(purpose).positioned()
 
     def lowest(priority: Array) -> Array:
         if len(priority) <= SAMPLE_ROWS:
@@ -32,7 +32,7 @@ def _draw(fitted: Fitted[Any], purpose: str, also: Sequence[int]) -> Block:
         return np.sort(np.argpartition(priority, SAMPLE_ROWS)[:SAMPLE_ROWS])
 
     def work(chunk: Chunk) -> _Drawn | None:
-        usable = screen(chunk)
+        usable = mask(chunk)
         priority = uniform(usable.positions, 0) - np.isin(usable.positions, also)
         chosen = usable.only(at := lowest(priority), {})
         drawn = {("", "priority"): priority[at]}
@@ -45,22 +45,25 @@ def _draw(fitted: Fitted[Any], purpose: str, also: Sequence[int]) -> Block:
         at = lowest(both["", "priority"])
         return {key: values[at] for key, values in both.items()}
 
-    screen = rows.reader.screen
+    mask = rows.builder.mask
     drawn = rows.source.reduce(work, merge) or {}
     columns, extras = (
         {name: _column(values) for (part, name), values in drawn.items() if part == wanted}
         for wanted in ("column", "extra")
     )
-    return block_of(fitted, columns, extras, response=True)
+    return block_of(regression, columns, extras, response=True)
 
 
 def block_of(
-    fitted: Fitted[Any], columns: Mapping[str, Column], extras: Mapping[str, Column], response: bool
+    regression: AnyRegression,
+    columns: Mapping[str, Column],
+    extras: Mapping[str, Column],
+    response: bool,
 ) -> Block:
     size = len(next(iter(columns.values())))
-    reader = replace(fitted.rows("").reader, response=response)
-    return reader.build(
-        Screened(Chunk(columns, 0, size), columns, extras, size), fitted.basis.shift
+    builder = replace(regression.rows("").builder, response=response)
+    return builder.build(
+        UsableRows(Chunk(columns, 0, size), columns, extras, size), regression.basis.shift
     )
 
 

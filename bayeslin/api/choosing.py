@@ -1,30 +1,28 @@
 """Choosing among models, and setting them side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from bayeslin.analysis import anova as variance
-from bayeslin.analysis import ranking
-from bayeslin.analysis.degree import choose_degree, skipped_note
-from bayeslin.analysis.fitted import Fitted
-from bayeslin.analysis.nested import nested
-from bayeslin.analysis.notes import dropped_note
+from bayeslin.analysis.regression import Regression
+from bayeslin.analysis.selection import ranking
+from bayeslin.analysis.selection.degree import choose_degree, skipped_note
+from bayeslin.analysis.selection.nested import nested
 from bayeslin.design import limits
-from bayeslin.design.binding import Selection, bind
+from bayeslin.design.binding import ModelFrame, bind
 from bayeslin.design.rows import Rows
 from bayeslin.errors import BayeslinError, require_choice, require_whole
-from bayeslin.least_squares import validation
+from bayeslin.least_squares.cross_validation import held_out_scores
 from bayeslin.least_squares.folds import Folds, plan_folds
 from bayeslin.least_squares.inference import LeastSquares
+from bayeslin.reporting.notes import dropped_note
 from bayeslin.results import labels as labelled
-from bayeslin.results.base import Result
-from bayeslin.results.comparison import Comparison
+from bayeslin.results.comparison import named_fits
 from bayeslin.results.fit import Fit
 from bayeslin.results.labels import DataFrame
 from bayeslin.results.selection import CrossValidation, DegreeSelection
-from bayeslin.results.side_by_side import Table, side_by_side
 
 
 def _with_folds(
@@ -34,7 +32,7 @@ def _with_folds(
     seed: int | None,
     roles: dict[str, Any],
     missing: str,
-) -> tuple[Selection, Rows, Folds]:
+) -> tuple[ModelFrame, Rows, Folds]:
     seed = require_whole("seed", 0 if seed is None else seed, 0)
     in_order = roles["order"] is not None and roles["order"] is not False
     roles["order"] = None if isinstance(roles["order"], bool) else roles["order"]
@@ -42,9 +40,9 @@ def _with_folds(
         if roles["groups"] is not None:
             raise BayeslinError("Give each row's fold or its group, and not both.")
         folds, roles["groups"] = "loo", folds
-    selection = bind(*model[:2], roles, intercept=model[2], missing=missing)
-    rows = selection.rows().positioned()
-    return selection, rows, plan_folds(rows, folds, test, seed, in_order)
+    frame = bind(*model[:2], roles, intercept=model[2], missing=missing)
+    rows = frame.rows().positioned()
+    return frame, rows, plan_folds(rows, folds, test, seed, in_order)
 
 
 def cross_validate(
@@ -70,7 +68,7 @@ def cross_validate(
     """
     roles = {"weights": weights, "counts": counts, "groups": groups, "order": order}
     _, rows, plan = _with_folds((formula, data, intercept), folds, 0, seed, roles, missing)
-    scores = validation.cross_validate(rows, plan, [np.arange(1, rows.design.width)])
+    scores = held_out_scores(rows, plan, [np.arange(1, rows.design.width)])
     notes = (*rows.source.notes, *dropped_note(scores.dropped), *skipped_note(scores.skipped))
     figures = (float(values[0]) for values in (scores.mse, scores.se, scores.training_mse))
     return CrossValidation(rows, plan, notes, *figures)
@@ -106,9 +104,9 @@ def select_degree(
             "select_degree takes a formula. For arrays, pass {'x': x, 'y': y} as data."
         )
     roles = {"weights": weights, "counts": counts, "groups": groups, "order": order}
-    selection, rows, plan = _with_folds((formula, data, True), folds, test, seed, roles, missing)
-    choice = choose_degree(selection, rows, plan, column, most, rule)
-    fit = Fit(Fitted(choice.solution, LeastSquares(choice.solution.basis)))._announced()
+    frame, rows, plan = _with_folds((formula, data, True), folds, test, seed, roles, missing)
+    choice = choose_degree(frame, rows, plan, column, most, rule)
+    fit = Fit(Regression(choice.solution, LeastSquares(choice.solution.basis)))._announced()
     return DegreeSelection(rows, plan, fit.notes + choice.notes, fit, rule, choice)
 
 
@@ -121,34 +119,13 @@ def anova(*fits: Fit, kind: int = 2) -> DataFrame:
     if not fits or not all(isinstance(fit, Fit) for fit in fits):
         raise BayeslinError("anova takes fits from bl.ols. For posteriors, use bl.rank_models.")
     if len(fits) == 1:
-        lines = variance.anova(fits[0]._fitted, kind)
+        lines = variance.anova(fits[0]._regression, kind)
     else:
         ordered = sorted(fits, key=lambda fit: -fit.df_resid)
         names = [fit.formula for fit in ordered[1:]]
-        steps = nested([fit._fitted for fit in ordered])
+        steps = nested([fit._regression for fit in ordered])
         lines = dict(zip(names, steps, strict=True))
     return labelled.records({name: line._asdict() for name, line in lines.items()})
-
-
-def _named(models: Any) -> dict[str, Result[Any]]:
-    """Results by name, with a comparison as its two fits."""
-    if not isinstance(models, Mapping):
-        listing = models if isinstance(models, Sequence) else [models]
-        models = {f"({i + 1})": model for i, model in enumerate(listing)}
-    named: dict[str, Result[Any]] = {}
-    for name, model in models.items():
-        if isinstance(model, Comparison):
-            prefix = f"{name}: " * (len(models) > 1)
-            named |= {f"{prefix}{fit._LABEL}": fit for fit in (model.ols, model.bayes)}
-        elif isinstance(model, Result):
-            named[str(name)] = model
-        else:
-            raise BayeslinError(
-                f"{name} is a {type(model).__name__}, not a fit from ols, bayes or ridge."
-            )
-    if not named:
-        raise BayeslinError("There are no models. Pass them as {name: fit}.")
-    return named
 
 
 def rank_models(models: Mapping[str, Any], *, bayes_factors: bool = False) -> DataFrame:
@@ -160,25 +137,5 @@ def rank_models(models: Mapping[str, Any], *, bayes_factors: bool = False) -> Da
     bayes_factors: under preset priors, also give Bayes factors, as a range over prior scales.
         They are always given if every slope has a proper Normal prior of your own.
     """
-    fits = {name: model._fitted for name, model in _named(models).items()}
+    fits = {name: fit.regression for name, fit in named_fits(models).items()}
     return labelled.records(ranking.rank(fits, bayes_factors))
-
-
-def table(
-    models: Mapping[str, Any] | Sequence[Any],
-    *,
-    labels: Mapping[str, str] | None = None,
-    terms: Sequence[str] | None = None,
-    brackets: str = "se",
-    level: float = 0.95,
-    digits: int | None = None,
-    caption: str = "",
-) -> Table:
-    """Models of any kind side by side.
-
-    labels: new names for coefficients.
-    terms: the coefficients to show, in order.
-    brackets: "se" or "interval".
-    digits: significant digits. By default, enough to resolve each standard error.
-    """
-    return side_by_side(_named(models), labels or {}, terms, brackets, level, digits, caption)

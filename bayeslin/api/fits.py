@@ -4,22 +4,19 @@ import math
 from numbers import Real
 from typing import Any
 
-from bayeslin.analysis import fitting
-from bayeslin.analysis.fitted import Fitted
-from bayeslin.analysis.same_rows import require_same_model
-from bayeslin.bayesian.draws import Sampling
-from bayeslin.bayesian.model import Specification
-from bayeslin.bayesian.presets import specify
+from bayeslin.analysis.regression import Regression
+from bayeslin.analysis.selection.same_rows import require_same_model
+from bayeslin.api.options import choose_covariance, choose_posterior
 from bayeslin.design.binding import bind
-from bayeslin.errors import BayeslinError, require_choice, require_whole
+from bayeslin.errors import BayeslinError
+from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.least_squares.ridge import Ridge
+from bayeslin.least_squares.solving import solve
 from bayeslin.least_squares.spectrum import Spectrum
 from bayeslin.results.comparison import Comparison
 from bayeslin.results.fit import Fit
 from bayeslin.results.posterior import Posterior
 from bayeslin.results.ridge import RidgeFit
-
-MOST_DRAWS = 10_000_000
 
 
 def ols(
@@ -46,31 +43,13 @@ def ols(
     missing: "drop" the rows with a missing value, or "raise".
     singular: "drop" aliased columns, take the minimum-norm solution ("pinv"), or "raise".
     """
-    errors = fitting.choose_errors(se, cluster, lags, counts)
+    errors = choose_covariance(se, cluster, lags, counts)
     roles = {"weights": weights, "counts": counts, **errors.roles}
     rows = bind(formula, data, roles, intercept=intercept, missing=missing).rows()
     errors.require_room(rows)
-    solution = fitting.solve_rows(rows, singular)
-    return Fit(fitting.least_squares(solution, errors, singular))._announced()
-
-
-def _bayesian_options(
-    priors: Any = None,
-    sigma: Any = None,
-    engine: str = "auto",
-    noise: str = "normal",
-    noise_scale: str | None = None,
-    draws: int = 1000,
-    chains: int = 4,
-    seed: int | None = None,
-) -> tuple[Specification, Sampling, str | None]:
-    """Check the options now, before any row is read. Also gives the formula of the noise scale."""
-    require_choice("engine", engine, ("auto", "exact", "pymc"))
-    specification, scale = specify(priors, sigma, noise), fitting.scale_formula(noise_scale)
-    chains = require_whole("chains", chains, 1, 100)
-    draws = require_whole("draws", draws, 4, MOST_DRAWS // chains)
-    sampling = Sampling(draws, chains, require_whole("seed", 0 if seed is None else seed, 0))
-    return specification, sampling, scale
+    solution = solve(rows, singular)
+    inference = LeastSquares(solution.basis, errors.sandwich(solution), singular == "pinv")
+    return Fit(Regression(solution, inference))._announced()
 
 
 def bayes(
@@ -108,15 +87,12 @@ def bayes(
         raise BayeslinError(
             'A posterior has no "pinv". To keep aliased columns, use priors="independent".'
         )
-    options = (priors, sigma, engine, noise, noise_scale, draws, chains, seed)
-    specification, sampling, scale = _bayesian_options(*options)
+    choice = choose_posterior(priors, sigma, engine, noise, noise_scale, draws, chains, seed)
     roles = {"weights": weights, "counts": counts}
-    frame = bind(formula, data, roles, intercept=intercept, missing=missing, also=scale)
+    frame = bind(formula, data, roles, intercept=intercept, missing=missing, also=choice.scale)
     rows = frame.rows()
-    specification = fitting.with_noise_scale(specification, frame, rows, scale)
-    fitting.require_room(specification, rows)
-    solution = fitting.solve_rows(rows, singular)
-    return Posterior(fitting.posterior(solution, specification, engine, sampling))._announced()
+    specification = choice.specify(frame, rows)
+    return Posterior(choice.fit(solve(rows, singular), specification))._announced()
 
 
 def compare(
@@ -145,20 +121,21 @@ def compare(
                 "compare takes one fit from ols and one from bayes, and no options. For other "
                 "models, use bl.table or bl.rank_models."
             )
-        require_same_model(given[Fit]._fitted, given[Posterior]._fitted)
+        require_same_model(given[Fit]._regression, given[Posterior]._regression)
         return Comparison(given[Fit], given[Posterior])
-    errors = fitting.choose_errors(se, cluster, lags, counts)
-    specification, sampling, scale = _bayesian_options(**bayesian)
-    roles = {"weights": weights, "counts": counts, **errors.roles}
-    frame = bind(formula, data, roles, intercept=intercept, missing=missing, also=scale)
+    errors = choose_covariance(se, cluster, lags, counts)
+    choice, roles = (
+        choose_posterior(**bayesian),
+        {"weights": weights, "counts": counts, **errors.roles},
+    )
+    frame = bind(formula, data, roles, intercept=intercept, missing=missing, also=choice.scale)
     rows = frame.rows()
-    specification = fitting.with_noise_scale(specification, frame, rows, scale)
-    fitting.require_room(specification, rows)
+    specification = choice.specify(frame, rows)
     errors.require_room(rows)
-    solution = fitting.solve_rows(rows, singular)
-    fit = Fit(fitting.least_squares(solution, errors, singular))._announced()
-    posterior = fitting.posterior(solution, specification, bayesian.get("engine", "auto"), sampling)
-    return Comparison(fit, Posterior(posterior)._announced())
+    solution = solve(rows, singular)
+    inference = LeastSquares(solution.basis, errors.sandwich(solution), singular == "pinv")
+    fit = Fit(Regression(solution, inference))._announced()
+    return Comparison(fit, Posterior(choice.fit(solution, specification))._announced())
 
 
 def ridge(
@@ -183,8 +160,10 @@ def ridge(
         raise BayeslinError(f'penalty must be "loo" or a number of 0 or more, not {penalty!r}.')
     roles = {"weights": weights, "counts": counts}
     rows = bind(formula, data, roles, intercept=intercept, missing=missing).rows()
-    solution = fitting.solve_rows(rows, "pinv")
+    solution = solve(rows, "pinv")
     spectrum = Spectrum.of(solution.basis, standardize)
     if penalty == "loo":
-        return RidgeFit(Fitted(solution, Ridge.by_loo(spectrum, standardize, rows)))._announced()
-    return RidgeFit(Fitted(solution, Ridge(spectrum, float(penalty), standardize)))._announced()
+        return RidgeFit(
+            Regression(solution, Ridge.by_loo(spectrum, standardize, rows))
+        )._announced()
+    return RidgeFit(Regression(solution, Ridge(spectrum, float(penalty), standardize)))._announced()

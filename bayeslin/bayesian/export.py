@@ -7,12 +7,11 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.bayesian.draws import Draws
-from bayeslin.bayesian.exact.posterior import Exact
 from bayeslin.bayesian.folders import require_compile_cache, require_home
 from bayeslin.bayesian.horseshoe import Horseshoes
-from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.noise import Observations, scale_names
+from bayeslin.bayesian.posterior import PosteriorInference
 from bayeslin.bayesian.simulation import log_priors, prior_draws
 from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
@@ -25,7 +24,7 @@ _DIMS |= {"tau": ["horseshoe"], "slab": ["horseshoe"], "local": ["horseshoe_term
 
 
 def to_arviz(
-    posterior: Exact | Sampled,
+    posterior: PosteriorInference,
     rows: Rows | None,
     *,
     log_likelihood: bool = False,

@@ -3,21 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp
 
 from bayeslin.arrays import Array
-from bayeslin.bayesian.draws import Draws
-from bayeslin.bayesian.exact.loo import ExactLoo
-from bayeslin.bayesian.exact.posterior import Exact
-from bayeslin.bayesian.mcmc.posterior import Sampled
-from bayeslin.bayesian.noise import Observations
-from bayeslin.design.rows import Block, Rows
-from bayeslin.errors import BayeslinError, counted
+from bayeslin.errors import counted
+from bayeslin.moments.basis import Basis
 from bayeslin.render.numbers import estimate, number
 
 HIGHEST_K = 0.7
-SMOOTH_ALL_UP_TO = 10_000  # rows
-LEAST_DRAWS = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +25,15 @@ class Loo:
     p: float  # the effective number of parameters; NaN if the model can interpolate its rows
     pointwise: Array
     pareto_k: Array | None
+
+    @classmethod
+    def of(cls, basis: Basis, table: Array) -> "Loo":
+        """The table's rows are log p(yᵢ | y₋ᵢ), log p(yᵢ | y), the count, and any Pareto k."""
+        held_out, within, counts = table[:3]
+        elpd, n = float(counts @ held_out), basis.n
+        se = float(np.sqrt(counts @ (held_out - elpd / n) ** 2 * n / max(n - 1, 1)))
+        p = float(counts @ within) - elpd if basis.df_resid else np.nan
+        return cls(elpd, se, p, held_out, table[3] if len(table) > 3 else None)
 
     def __repr__(self) -> str:
         method = "exact" if self.pareto_k is None else "PSIS"
@@ -53,46 +54,3 @@ class Loo:
                 'elpd may be too high. Look at those rows, and for outliers try noise="student".'
             )
         return found
-
-
-def leave_one_out(posterior: Exact | Sampled, rows: Rows) -> Loo:
-    """Exact for a conjugate model, and otherwise by Pareto-smoothed importance sampling."""
-    model, pareto_k = posterior.model, None
-    if model.is_point_mass:
-        raise BayeslinError("The fit is perfect and σ is 0, so no row has a predictive density.")
-    if model.is_conjugate:
-        exact = posterior if isinstance(posterior, Exact) else Exact(model, posterior.sampling)
-        held_out, within, counts = ExactLoo(exact).log_densities(rows)
-    else:
-        draws = posterior.draws
-        if len(draws.sigma) < LEAST_DRAWS:
-            raise BayeslinError(f"Leave-one-out needs {LEAST_DRAWS} draws or more. Raise draws=.")
-
-        def on_block(block: Block) -> Array:
-            parts = Observations.of(model, block).parts(len(draws.sigma))
-            return np.hstack([_importance_sample(part, draws) for part in parts])
-
-        held_out, within, counts, pareto_k = rows.collect(on_block, model.basis.shift)
-    elpd = float(counts @ held_out)
-    n = model.basis.n
-    se = float(np.sqrt(counts @ (held_out - elpd / n) ** 2 * n / max(n - 1, 1)))
-    p = float(counts @ within) - elpd if model.basis.df_resid else np.nan
-    return Loo(elpd, se, p, held_out, pareto_k)
-
-
-def _importance_sample(observed: Observations, draws: Draws) -> Array:
-    """PSIS, as a (4, rows) array. In a large table, weights that span under e² go unsmoothed."""
-    from arviz_stats.base import array_stats
-
-    logs = observed.log_likelihood(draws)
-    top = logs.max(axis=1)
-    spans = top - logs.min(axis=1)
-    uneven = spans > (2 if observed.model.basis.n > SMOOTH_ALL_UP_TO else 1e-9)
-    densities, pareto_k = np.exp(logs - top[:, None]), np.full(len(top), np.nan)
-    with np.errstate(all="ignore"):
-        held_out = top - np.log(np.reciprocal(densities).mean(axis=1))
-        if uneven.any():
-            log_weights, smoothed_k = array_stats.psislw(logs[uneven])
-            pareto_k[uneven] = np.where(np.isnan(smoothed_k), np.inf, smoothed_k)
-            held_out[uneven] = logsumexp(log_weights + logs[uneven], axis=1)
-    return np.array([held_out, top + np.log(densities.mean(axis=1)), observed.counts, pareto_k])

@@ -21,7 +21,7 @@ from bayeslin.bayesian.priors import (
 from bayeslin.design.model_spec import Design
 from bayeslin.errors import BayeslinError, listed
 from bayeslin.moments.basis import Basis
-from bayeslin.moments.targets import Targets
+from bayeslin.moments.linear_functions import LinearFunctions
 
 
 def is_improper(prior: CoefficientPrior) -> bool:
@@ -91,15 +91,15 @@ class Model:
     def kept(self) -> Array:
         return np.delete(np.arange(len(self.names)), self.dropped)
 
-    def loadings(self, targets: Targets) -> Array:
+    def loadings(self, functions: LinearFunctions) -> Array:
         """The derivative of each target with respect to φ, of shape (dimension, targets)."""
         if not len(self.free):
-            return targets.loadings
-        return np.vstack([targets.loadings, targets.excess[self.free]])
+            return functions.loadings
+        return np.vstack([functions.loadings, functions.excess[self.free]])
 
     @cached_property
     def coef_map(self) -> Array:
-        return self.loadings(Targets(self.basis)).T
+        return self.loadings(LinearFunctions(self.basis)).T
 
     def phi(self, coef: Any) -> Any:
         """The φ that gives these values of the kept coefficients, in NumPy or PyTensor."""

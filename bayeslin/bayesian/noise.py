@@ -14,7 +14,8 @@ from bayeslin.design.matrix import Matrix
 from bayeslin.design.model_spec import Design
 from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError, listed
-from bayeslin.moments.targets import Noise, Targets
+from bayeslin.moments.inference import Noise
+from bayeslin.moments.linear_functions import LinearFunctions
 
 NU_LEAST, NU_SHAPE, NU_RATE = 2.0, 2.0, 0.1  # ν > 2 keeps the variance, and so R², defined
 PART_CELLS = 1 << 18
@@ -32,7 +33,7 @@ def noise_statements(specification: Specification) -> dict[str, str]:
 
 def scale_names(specification: Specification) -> tuple[str, ...]:
     design = specification.scale_design
-    return () if design is None else design.names[1 - design.first :]
+    return () if design is None else design.names[design.slopes]
 
 
 def with_scale(specification: Specification, scale_design: Design, rows: Rows) -> Specification:
@@ -151,10 +152,10 @@ class Observations:
         step = max(PART_CELLS // (depth + self.x.width), 16)
         return (self[at : at + step] for at in range(0, len(self.x), step))
 
-    def _departures_and_scales(self, draws: Draws) -> tuple[Targets, Array, Array]:
-        targets = Targets.of_rows(self.model.basis, self.x)
+    def _departures_and_scales(self, draws: Draws) -> tuple[LinearFunctions, Array, Array]:
+        functions = LinearFunctions.of_rows(self.model.basis, self.x)
         scales = noise_scales(draws, Noise(self.weights, self.scale_columns))
-        return targets, self.model.loadings(targets).T @ draws.phi.T, scales
+        return functions, self.model.loadings(functions).T @ draws.phi.T, scales
 
     def log_likelihood(self, draws: Draws) -> Array:
         """log p(yᵢ | parameters), of shape (rows, draws)."""
@@ -164,7 +165,7 @@ class Observations:
 
     def simulate(self, draws: Draws, random: np.random.Generator) -> Array:
         """New responses, as rows × draws."""
-        targets, departures, scales = self._departures_and_scales(draws)
+        functions, departures, scales = self._departures_and_scales(draws)
         shape = departures.shape
         z = random.normal(size=shape) if draws.nu is None else random.standard_t(draws.nu, shape)
-        return np.asarray((targets.value + self.offset)[:, None] + departures + scales * z)
+        return np.asarray((functions.value + self.offset)[:, None] + departures + scales * z)

@@ -64,7 +64,7 @@ def build_model(design: Design, basis: Basis, specification: Specification) -> M
             )
     freedom = max(basis.n - basis.centred, 1) * basis.mean_weight
     response_sd = float(np.sqrt(basis.tss / freedom))
-    column_sds = basis.column_lengths[basis.first :] / np.sqrt(freedom)
+    column_sds = basis.column_lengths[basis.coefficient_columns] / np.sqrt(freedom)
     needs_scale = preset != "reference" and not (
         len(stated) == len(basis.coef) and specification.sigma
     )
@@ -78,11 +78,6 @@ def build_model(design: Design, basis: Basis, specification: Specification) -> M
     if preset == "independent":
         wanted |= column_sds[basis.aliased] > 0
     free = np.flatnonzero(wanted & (not basis.perfect))
-    if basis.rank + len(free) > MOST_COEFFICIENTS:
-        raise BayeslinError(
-            f"The model has {basis.rank + len(free):,} coefficients, and the limit for a posterior "
-            f"is {MOST_COEFFICIENTS:,}. bl.ridge takes more, under a Normal prior."
-        )
     dropped = set(np.delete(basis.aliased, free).tolist())
     stated = {j: prior for j, prior in stated.items() if j not in dropped}
     default = Exponential(mean=response_sd * basis.mean_weight**0.5)
@@ -102,8 +97,10 @@ def build_model(design: Design, basis: Basis, specification: Specification) -> M
 
 def _match(priors: Mapping[str, CoefficientPrior], design: Design) -> dict[int, CoefficientPrior]:
     """Each coefficient's prior. Its own name wins over its term's, and that over "*"."""
-    groups = {"*": list(range(1 - design.first, len(design.names)))}
-    groups |= {term: [int(j) - design.first for j in at] for term, at in design.terms.items()}
+    groups = {"*": list(range(int(design.has_intercept), len(design.names)))}
+    groups |= {
+        term: [design.coefficient_of(int(j)) for j in at] for term, at in design.terms.items()
+    }
     groups |= {name: [j] for j, name in enumerate(design.names)}
     chosen = {design.spelling(key, groups) or key: prior for key, prior in priors.items()}
     for key in chosen:
@@ -132,7 +129,7 @@ def _preset_priors(model: Model, preset: str) -> Iterator[Gaussian]:
         # Work in the equivalent model, where an intercept replaces the first column of the sum.
         pivot = int(np.flatnonzero(constant)[0])
         unnamed = unnamed[unnamed != pivot]
-        if basis.first:
+        if not basis.has_intercept:
             loadings = loadings - np.outer(constant / constant[pivot], loadings[pivot])
             values = values - constant / constant[pivot] * values[pivot]
         to_mean = np.eye(1, model.dimension)[0] / basis.total_weight**0.5
@@ -141,7 +138,7 @@ def _preset_priors(model: Model, preset: str) -> Iterator[Gaussian]:
         return
     if preset == "independent":
         for j in unnamed:
-            size = model.column_sds[j] or abs(basis.shift[j + basis.first]) or 1.0
+            size = model.column_sds[j] or abs(basis.shift[basis.column_of(j)]) or 1.0
             centre = mean * constant[j] if constant is not None and pivot is None else 0.0
             yield _normal(model.names[j], loadings[j], values[j], Normal(centre, sd / size))
     else:

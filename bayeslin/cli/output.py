@@ -10,17 +10,14 @@ from typing import Any, TextIO
 import click
 
 import bayeslin as bl
-from bayeslin.analysis import posteriors
-from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.errors import BayeslinError
 from bayeslin.io.files import find_files
 from bayeslin.io.options import File
+from bayeslin.moments.inference import Inference
 from bayeslin.render.files import check_suffix, require_not_read
-from bayeslin.results import summaries
+from bayeslin.reporting.description import LEVEL, Description
 from bayeslin.results.base import Result
-from bayeslin.results.comparison import Comparison
-from bayeslin.results.fit import Fit
-from bayeslin.results.posterior import Posterior
+from bayeslin.results.comparison import Comparison, descriptions_of
 
 
 def standard_output() -> TextIO:
@@ -73,18 +70,12 @@ def _strict(value: Any) -> Any:
 
 
 def _content(result: Any) -> dict[str, Any]:
-    if isinstance(result, Comparison):
-        body = {"ols": _fit(result.ols), "bayes": _fit(result.bayes)}
-        return _framed(result, body | {"explanation": result._differences.explanation()})
-    if isinstance(result, Result):
-        name = (
-            "ols"
-            if isinstance(result, Fit)
-            else "bayes"
-            if isinstance(result, Posterior)
-            else "ridge"
+    if isinstance(result, Result | Comparison):
+        fits, comparison = descriptions_of(result)
+        body: dict[str, Any] = {fit.key: _fit(fit) for fit in fits}
+        return _framed(
+            result, body | ({"explanation": comparison.explanation} if comparison else {})
         )
-        return _framed(result, {name: _fit(result)})
     scores = result._choice.scores
     each = zip(scores.mse, scores.se, scores.training_mse, strict=True)
     body = {
@@ -95,7 +86,7 @@ def _content(result: Any) -> dict[str, Any]:
         },
         "test_mse": result.test_mse,
         "polynomial": result._powers(),
-        "ols": _fit(result.fit),
+        "ols": _fit(descriptions_of(result.fit)[0][0]),
     }
     return _framed(result.fit, body) | {"notes": result.notes}
 
@@ -104,32 +95,6 @@ def _framed(result: Result[Any] | Comparison, body: dict[str, Any]) -> dict[str,
     return {"formula": result.formula, "n": result.n, **body, "notes": result.notes}
 
 
-def _fit(result: Result[Any]) -> dict[str, Any]:
-    fitted, inference = result._fitted, result._fitted.inference
-    spread = "sd" if isinstance(result, Posterior) else "se"
-    by_term = dict(
-        zip(("coef", spread, "lower", "upper"), fitted.coefficients(summaries.LEVEL), strict=True)
-    )
-    scalars, more = ["sigma", "r2", "fvu"], {}
-    if isinstance(result, Fit):
-        by_term |= {"t": inference.t, "p": inference.p}
-        scalars += ["adj_r2", "mse", "f", "f_p", "loglik", "aic", "bic", "df_resid", "se_kind"]
-    elif isinstance(result, Posterior):
-        by_term["prob_positive"] = posteriors.probability_positive(fitted)
-        scalars += ["engine", "log_evidence", "priors"]
-        rows = posteriors.noise_estimates(inference, summaries.LEVEL)
-        more["noise"] = {
-            k: dict(zip(("value", "sd", "lower", "upper"), v, strict=True)) for k, v in rows.items()
-        }
-        if isinstance(inference, Sampled):
-            by_term |= {
-                name: getattr(inference.diagnostics, name)
-                for name in ("r_hat", "ess_bulk", "ess_tail")
-            }
-            scalars.append("divergences")
-    else:
-        scalars += ["penalty", "effective_df"]
-    labelled = {
-        k: dict(zip(fitted.design.names, values, strict=False)) for k, values in by_term.items()
-    }
-    return {**labelled, **{name: getattr(result, name) for name in scalars}, **more}
+def _fit(fit: Description[Inference]) -> dict[str, Any]:
+    names, columns = fit.regression.design.names, fit.by_coefficient(LEVEL).items()
+    return {key: dict(zip(names, values, strict=True)) for key, values in columns} | fit.scalars()

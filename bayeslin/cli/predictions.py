@@ -14,7 +14,7 @@ from bayeslin.design.binding import bind_new
 from bayeslin.design.rows import Block, no_rows
 from bayeslin.errors import BayeslinError
 from bayeslin.io.source import AS_WRITTEN
-from bayeslin.moments.targets import Prediction
+from bayeslin.moments.inference import Prediction
 from bayeslin.render.files import atomic_path
 from bayeslin.render.spreadsheet import FORMULA_START, spreadsheet_safe
 from bayeslin.results.comparison import Comparison
@@ -37,7 +37,7 @@ def write_predictions(
         {"": model.ols, "bayes_": model.bayes} if isinstance(model, Comparison) else {"": model}
     )
     fits, level = (
-        {prefix: result._fitted for prefix, result in results.items()},
+        {prefix: result._regression for prefix, result in results.items()},
         require_level(level),
     )
     last, as_text = list(fits.values())[-1], suffix == ".csv"
@@ -46,7 +46,7 @@ def write_predictions(
     ):
         raise BayeslinError(f"--keep {min(taken)} has the name of an output column. Rename it.")
     roles, written = {"weights": weights}, list(dict.fromkeys(keep))
-    rows = bind_new(last.design, data, roles, also=last.scale_design, written=written)
+    rows = bind_new(last.design, data, roles, also=last.inference.scale_design, written=written)
     inestimable = list[int]()
 
     def work(block: Block) -> pl.DataFrame:
@@ -54,10 +54,10 @@ def write_predictions(
         for name in written:
             kept = pl.Series(cast(Any, block.rows.chunk.columns[AS_WRITTEN + name]))
             columns[spreadsheet_safe(name) if as_text else name] = _safe(kept) if as_text else kept
-        for prefix, fitted in fits.items():
-            shares_shift = fitted.basis is last.basis
-            own = block if shares_shift else rows.reader.build(block.rows, fitted.basis.shift)
-            predicted = predict_all(fitted, own, level)
+        for prefix, regression in fits.items():
+            shares_shift = regression.basis is last.basis
+            own = block if shares_shift else rows.builder.build(block.rows, regression.basis.shift)
+            predicted = predict_all(regression, own, level)
             columns |= zip((prefix + n for n in Prediction._fields), predicted.values, strict=True)
             if not prefix:
                 columns["extrapolated"] = predicted.extrapolated

@@ -12,8 +12,8 @@ from bayeslin.design.formula.expressions import variables
 from bayeslin.design.formula.parser import Formula, column_uses, parse_formula
 from bayeslin.design.learning import learn_design
 from bayeslin.design.model_spec import Design, array_design
-from bayeslin.design.rows import Reader, Rows
-from bayeslin.design.screening import Screen
+from bayeslin.design.row_mask import RowMask
+from bayeslin.design.rows import BlockBuilder, Rows
 from bayeslin.errors import BayeslinError, listed, require_choice
 from bayeslin.io.columns import Chunk, Column, Kind, Labels, Use, is_missing
 from bayeslin.io.opening import open_arrays, open_dataset
@@ -28,22 +28,22 @@ _USE_OF_KIND: dict[Kind, Use] = {
 
 
 @dataclass(frozen=True)
-class Selection:
+class ModelFrame:
     """The columns of a model, chosen from the data, before anything is learned from them."""
 
     formula: Formula
     source: Source
-    screen: Screen
+    mask: RowMask
     table: Dataset | None
 
     def rows(self, formula: Formula | None = None, known: State | None = None) -> Rows:
         """The rows under `formula`, which may be any formula in the chosen columns."""
         formula = formula or self.formula
-        if (names := self.screen.array_names) is not None:
+        if (names := self.mask.array_names) is not None:
             design = array_design(tuple(names), formula.intercept)
         else:
-            design = learn_design(formula, self.source, self.screen, known)
-        return Rows(self.source, Reader(design, self.screen), self.table)
+            design = learn_design(formula, self.source, self.mask, known)
+        return Rows(self.source, BlockBuilder(design, self.mask), self.table)
 
 
 def bind(
@@ -54,7 +54,7 @@ def bind(
     intercept: bool = True,
     missing: str = "drop",
     also: str | None = None,
-) -> Selection:
+) -> ModelFrame:
     """Choose the model's columns, and those of the one-sided formula `also`."""
     require_choice("missing", missing, ("drop", "raise"))
     roles = {role: given for role, given in roles.items() if given is not None}
@@ -66,7 +66,7 @@ def bind(
         source, names = open_arrays(model, data)
         source, given = _attach(source, roles, None) if roles else (source, {})
         formula = array_design(names, bool(intercept)).formula
-        return Selection(formula, source, Screen(("y", "X"), given, missing, names), None)
+        return ModelFrame(formula, source, RowMask(("y", "X"), given, missing, names), None)
     if not intercept:
         raise BayeslinError("intercept=False is for arrays. In a formula, write y ~ 0 + x.")
     formula = parse_formula(model)
@@ -83,7 +83,7 @@ def bind(
                 f"or C({name}) in each place."
             )
     source, given = _columns(table, uses, roles)
-    return Selection(formula, source, Screen(list(uses), given, missing), table)
+    return ModelFrame(formula, source, RowMask(list(uses), given, missing), table)
 
 
 def _resolve(formula: Formula, table: Dataset, roles: Mapping[str, Any]) -> Formula:
@@ -186,8 +186,8 @@ def bind_new(
     if design.array_names is not None:
         source = _new_arrays(design.array_names, data, response)
         source, given = _attach(source, roles, None)
-        screen = Screen(("y", "X")[not response :], given, missing, design.array_names)
-        return Rows(source, Reader(design, screen, response))
+        mask = RowMask(("y", "X")[not response :], given, missing, design.array_names)
+        return Rows(source, BlockBuilder(design, mask, response))
     kinds = {**design.kinds, **(also.kinds if also else {})}
     own = design.formula.columns if response else design.formula.predictors
     used = list(dict.fromkeys([*own, *(also.formula.columns if also else ())]))
@@ -197,7 +197,7 @@ def bind_new(
     source, given = _columns(table, uses, roles)
     for name in used:
         _require_kind(name, kinds[name], source)
-    return Rows(source, Reader(design, Screen(used, given, missing), response), table)
+    return Rows(source, BlockBuilder(design, RowMask(used, given, missing), response), table)
 
 
 def with_column(rows: Rows, name: str) -> Rows:
@@ -210,7 +210,7 @@ def with_column(rows: Rows, name: str) -> Rows:
     source.reduce(lambda chunk: chunk.size, int.__add__)  # fails if the data have changed
     uses = {column: _USE_OF_KIND[kind] for column, kind in source.kinds.items()}
     wider = table.select(uses | {name: "label"})
-    return Rows(wider.positioned(), rows.reader, table)
+    return Rows(wider.positioned(), rows.builder, table)
 
 
 def _require_kind(name: str, fitted: str, source: Source) -> None:

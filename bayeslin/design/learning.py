@@ -20,8 +20,8 @@ from bayeslin.design.formula.evaluation import (
 from bayeslin.design.formula.expressions import Learned, walk
 from bayeslin.design.formula.parser import Formula
 from bayeslin.design.model_spec import Design
+from bayeslin.design.row_mask import RowMask
 from bayeslin.design.rows import no_rows
-from bayeslin.design.screening import Screen
 from bayeslin.errors import BayeslinError
 from bayeslin.io.columns import Chunk, Kind
 from bayeslin.io.source import Source
@@ -29,7 +29,7 @@ from bayeslin.io.source import Source
 type _Summaries = tuple[dict[str, Any], Counter[str]]
 
 
-def learn_design(formula: Formula, source: Source, screen: Screen, known: State | None) -> Design:
+def learn_design(formula: Formula, source: Source, mask: RowMask, known: State | None) -> Design:
     """One pass for each depth of nesting among the transforms, and none if there are none."""
     kinds = tuple([(name, source.kinds[name]) for name in formula.columns])
     design, waiting = _plan(formula, kinds)
@@ -47,7 +47,7 @@ def learn_design(formula: Formula, source: Source, screen: Screen, known: State 
                 isinstance(node, Learned) and node.label in pending for node in walk(item.argument)
             )
         }
-        learned = _learn(ready, design, source, screen)
+        learned = _learn(ready, design, source, mask)
         design = Design(formula, design.kinds, {**design.state, **learned})
     return design
 
@@ -70,7 +70,7 @@ def _plan(
     return design, waiting
 
 
-def _learn(items: Mapping[str, Learned], design: Design, source: Source, screen: Screen) -> State:
+def _learn(items: Mapping[str, Learned], design: Design, source: Source, mask: RowMask) -> State:
     def merge(left: _Summaries, right: _Summaries) -> _Summaries:
         merged = left[0] | right[0]
         for label in left[0].keys() & right[0].keys():
@@ -78,7 +78,7 @@ def _learn(items: Mapping[str, Learned], design: Design, source: Source, screen:
                 merged[label] = left[0][label] + right[0][label]
         return merged, left[1] + right[1]
 
-    total = source.reduce(partial(_summarise, items, design, screen), merge)
+    total = source.reduce(partial(_summarise, items, design, mask), merge)
     summaries, dropped = total or ({}, Counter())
     if not summaries:
         raise no_rows(dropped)
@@ -91,9 +91,9 @@ def _learn(items: Mapping[str, Learned], design: Design, source: Source, screen:
 
 @np.errstate(all="ignore")
 def _summarise(
-    items: Mapping[str, Learned], design: Design, screen: Screen, chunk: Chunk
+    items: Mapping[str, Learned], design: Design, mask: RowMask, chunk: Chunk
 ) -> _Summaries:
-    rows, summaries = screen(chunk), {}
+    rows, summaries = mask(chunk), {}
     counts = rows.numbers("counts")
     counts = np.ones(rows.size) if counts is None else counts
     for label, item in items.items() if rows.size else ():

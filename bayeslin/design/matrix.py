@@ -12,15 +12,15 @@ from bayeslin.arrays import Array
 class Matrix:
     """m rows of a matrix Z of `width` columns. Each row of `values` is a column of Z.
 
-    A factor of many levels would fill many columns with zeros. It takes one *slot* instead: for
-    data row i, `values[s, i]` belongs in column `slots[s, i]`. Slots come first in `values`, and
+    A factor of many levels would fill many columns with zeros. It is *coded* instead: for
+    data row i, `values[s, i]` belongs in column `codes_at[s, i]`. These come first in `values`, and
     the other rows belong in columns `dense_at`. Until a shift is taken off, `low` holds the
     further digits of long integers and times, laid out as `values` is.
     """
 
     values: Array
     width: int
-    slots: Array | None = None
+    codes_at: Array | None = None
     dense_at: Array | None = None
     low: Array | None = None
 
@@ -32,9 +32,9 @@ class Matrix:
         return int(self.values.shape[1])
 
     def __getitem__(self, rows: slice | Array) -> "Matrix":
-        slots = None if self.slots is None else self.slots[:, rows]
+        codes_at = None if self.codes_at is None else self.codes_at[:, rows]
         low = None if self.low is None else self.low[:, rows]
-        return Matrix(self.values[:, rows], self.width, slots, self.dense_at, low)
+        return Matrix(self.values[:, rows], self.width, codes_at, self.dense_at, low)
 
     def shifted(self, shift: Array) -> "Matrix":
         """Z − shift, with a value of `shift` for each column."""
@@ -47,51 +47,51 @@ class Matrix:
         return [slice(start, start + step) for start in range(0, len(self), step)]
 
     def holding(self, values: Array) -> "Matrix":
-        return Matrix(values, self.width, self.slots, self.dense_at)
+        return Matrix(values, self.width, self.codes_at, self.dense_at)
 
     def without_last(self) -> "Matrix":
         dense_at = None if self.dense_at is None else self.dense_at[:-1]
-        return Matrix(self.values[:-1], self.width - 1, self.slots, dense_at)
+        return Matrix(self.values[:-1], self.width - 1, self.codes_at, dense_at)
 
     def arrange(self, by_column: Array) -> Array:
-        """A value for each column of Z, as one for each row of `values`, with 0 for slots."""
-        if self.slots is None:
+        """A value for each column of Z, as one for each row of `values`, with 0 for coded ones."""
+        if self.codes_at is None:
             return by_column
-        return np.concatenate([np.zeros(len(self.slots)), by_column[self.dense_at]])
+        return np.concatenate([np.zeros(len(self.codes_at)), by_column[self.dense_at]])
 
     def _parts(self) -> tuple[Any, Array]:
-        """The slots as an m × width sparse matrix, and the dense columns."""
+        """The coded columns as an m × width sparse matrix, and the dense columns."""
         from scipy.sparse import csr_array
 
-        assert self.slots is not None
-        count = len(self.slots)
-        pointers = np.arange(0, self.slots.size + 1, count, dtype=np.int32)
-        entries = (self.values[:count].T.ravel(), self.slots.T.ravel(), pointers)
+        assert self.codes_at is not None
+        count = len(self.codes_at)
+        pointers = np.arange(0, self.codes_at.size + 1, count, dtype=np.int32)
+        entries = (self.values[:count].T.ravel(), self.codes_at.T.ravel(), pointers)
         return csr_array(entries, shape=(len(self), self.width)), self.values[count:]
 
     def by_row(self) -> Any:
-        """Z as an m × width array, sparse if there are slots."""
-        if self.slots is None:
+        """Z as an m × width array, sparse if any column is coded."""
+        if self.codes_at is None:
             return self.values.T
         assert self.dense_at is not None
         dense = np.broadcast_to(self.dense_at[:, None], (len(self.dense_at), len(self)))
-        slots = np.vstack([self.slots, dense], dtype=np.int32)
-        return Matrix(self.values, self.width, slots)._parts()[0]
+        codes_at = np.vstack([self.codes_at, dense], dtype=np.int32)
+        return Matrix(self.values, self.width, codes_at)._parts()[0]
 
     def to_array(self) -> Array:
         """Zᵀ, in full."""
-        return self.values if self.slots is None else np.asarray(self.by_row().toarray().T)
+        return self.values if self.codes_at is None else np.asarray(self.by_row().toarray().T)
 
     def times(self, right: Array) -> Array:
         """(Z·right)ᵀ."""
-        if self.slots is None:
+        if self.codes_at is None:
             return right.T @ self.values
         sparse, dense = self._parts()
         return np.asarray(right[self.dense_at].T @ dense + (sparse @ right).T)
 
     def against(self, left: Array) -> Array:
         """left·Z, for a vector or for rows of length m."""
-        if self.slots is None:
+        if self.codes_at is None:
             return np.asarray(left.dot(self.values.T))
         sparse, dense = self._parts()
         product = sparse.T @ left.T
@@ -99,8 +99,8 @@ class Matrix:
         return np.asarray(product.T)
 
     def cross(self, left: Array, right: Array) -> Any:
-        """AᵀB, where A and B are laid out as Z and hold these values. Sparse if there are slots."""
-        if self.slots is None:
+        """AᵀB, where A and B are laid out as Z and hold these values. It is sparse if Z is."""
+        if self.codes_at is None:
             return _inner_products(left, right)
         from scipy.sparse import csr_array
 
@@ -120,13 +120,13 @@ class Matrix:
         return self.cross(values, values)
 
     def quadratic(self, middle: Array) -> Array:
-        """zᵀ·middle·z for each row z of a matrix with slots, at a cost free of their levels."""
-        assert self.slots is not None
+        """zᵀ·middle·z for each row z of a coded matrix, at a cost free of its levels."""
+        assert self.codes_at is not None
         sparse, dense = self._parts()
         edge = middle[:, self.dense_at]
         total = np.einsum("jm,jm->m", dense, edge[self.dense_at] @ dense + 2 * (sparse @ edge).T)
-        for row, left in zip(self.slots, self.values, strict=False):
-            for column, right in zip(self.slots, self.values, strict=False):
+        for row, left in zip(self.codes_at, self.values, strict=False):
+            for column, right in zip(self.codes_at, self.values, strict=False):
                 total += left * right * middle[row, column]
         return np.asarray(total)
 

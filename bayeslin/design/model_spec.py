@@ -15,14 +15,15 @@ from bayeslin.design.formula.evaluation import State, as_numbers, evaluate
 from bayeslin.design.formula.expressions import Expression, Variable, variables
 from bayeslin.design.formula.functions import FUNCTIONS
 from bayeslin.design.formula.parser import Formula, parse_formula
-from bayeslin.design.layout import Piece, Product, lay_out
 from bayeslin.design.matrix import Matrix
+from bayeslin.design.numbering import Numbering
+from bayeslin.design.products import Piece, Product, lay_out
 from bayeslin.errors import BayeslinError, listed
 from bayeslin.io.columns import Column, Kind, Locate, low_digits, with_low
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class Design(Numbering):
     """Columns are numbered with the constant at 0, even in a model that has no intercept."""
 
     formula: Formula
@@ -54,15 +55,14 @@ class Design:
             f"is {limit:,}. Use fewer terms or levels."
         )
 
-    @cached_property
-    def first(self) -> int:
-        """The first column that has a coefficient."""
-        return 0 if self.formula.intercept else 1
+    @property
+    def has_intercept(self) -> bool:
+        return self.formula.intercept
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         named = self.array_names or [name for product in self.products for name in product.names()]
-        names = ("Intercept", *named)[self.first :]
+        names = ("Intercept", *named)[self.coefficient_columns]
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise BayeslinError(f"Two coefficients would be called {repeated[0]}. Rename a column.")
         return names
@@ -115,16 +115,16 @@ class Design:
             return self.formula.text
         names = self.array_names
         shown = names if len(names) <= 6 else (*names[:3], "…", names[-1])
-        return f"y ~ {' + '.join(('0', *shown)[1 - self.first :])}"
+        return f"y ~ {' + '.join(('0', *shown)[self.slopes])}"
 
     @cached_property
-    def _slot_count(self) -> int:
-        return sum(product.is_slot for product in self.products)
+    def _coded_count(self) -> int:
+        return sum(product.is_coded for product in self.products)
 
     @cached_property
     def dense_columns(self) -> Array:
         """The columns that are stored in full, and then the response's."""
-        spans = (p.start + np.arange(p.width) for p in self.products if not p.is_slot)
+        spans = (p.start + np.arange(p.width) for p in self.products if not p.is_coded)
         return np.concatenate([[0], *spans, [self.width]])
 
     def matrix(
@@ -138,12 +138,12 @@ class Design:
         dtype: type = float,
     ) -> tuple[Matrix, Array | None]:
         """[1, X, y − offset] − shift, and the offset. Without `response`, y is taken as 0."""
-        count, dense_at = self._slot_count, self.dense_columns
+        count, dense_at = self._coded_count, self.dense_columns
         by_row = shift is not None and self._is_stored_by_row(columns)
         values: Array = np.empty((count + len(dense_at), size), dtype, "F" if by_row else "C")
         matrix = Matrix(values, self.width + 1)
         if count:
-            matrix.slots, matrix.dense_at = np.empty((count, size), np.int32), dense_at
+            matrix.codes_at, matrix.dense_at = np.empty((count, size), np.int32), dense_at
         shifts = None if shift is None or by_row else matrix.arrange(shift)[:, None]
 
         def store(row: int, block: Array) -> int:
@@ -166,11 +166,11 @@ class Design:
             return known[label]
 
         values[count] = 1
-        slot, row = 0, count + 1
+        coded, row = 0, count + 1
         for product in self.products:
-            if count and matrix.slots is not None and product.is_slot:
-                matrix.slots[slot], values[slot] = _slot(product, value)
-                slot += 1
+            if count and matrix.codes_at is not None and product.is_coded:
+                matrix.codes_at[coded], values[coded] = _coded(product, value)
+                coded += 1
             else:
                 factors = [_columns(piece, value(piece)) for piece in product.pieces]
                 row = store(row, reduce(_row_products, factors))
@@ -283,7 +283,7 @@ def _row_products(fast: Array, slow: Array) -> Array:
     return np.asarray(products.reshape(len(slow) * len(fast), fast.shape[1]))
 
 
-def _slot(product: Product, value: Callable[[Piece], Array]) -> tuple[Any, Any]:
+def _coded(product: Product, value: Callable[[Piece], Array]) -> tuple[Any, Any]:
     """The column in which each row has its one entry, and that entry: 0 at a reference level."""
     column: Any = product.start
     entry: Any = 1.0

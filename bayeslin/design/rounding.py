@@ -8,8 +8,8 @@ import numpy as np
 from bayeslin.arrays import EPSILON, Array
 from bayeslin.design.formula.expressions import Variable, variables
 from bayeslin.design.formula.functions import STEP
-from bayeslin.design.layout import Piece, Product
 from bayeslin.design.model_spec import Design
+from bayeslin.design.products import Piece, Product
 from bayeslin.design.rows import Block
 from bayeslin.io.columns import Column, Labels, low_digits
 
@@ -76,7 +76,7 @@ def _errors(
     for product in (*design.products, response):
         numeric = [piece.factor for piece in product.pieces if piece.coding is None]
         is_bare = len(product.pieces) == 1 and isinstance(product.pieces[0].factor, Variable)
-        for name in variables(*numeric) * (not product.is_slot):
+        for name in variables(*numeric) * (not product.is_coded):
             if (error := _stored_error(columns[name], is_bare)) is None:
                 continue
             if is_bare:

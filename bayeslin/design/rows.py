@@ -9,7 +9,7 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.design.matrix import Matrix
 from bayeslin.design.model_spec import Design
-from bayeslin.design.screening import ANY_CAUSE, Screen, Screened
+from bayeslin.design.row_mask import ANY_CAUSE, RowMask, UsableRows
 from bayeslin.errors import BayeslinError
 from bayeslin.io.columns import Chunk
 from bayeslin.io.source import CHUNK_ROWS, Dataset, Source
@@ -22,7 +22,7 @@ BLOCK_CELLS = 1 << 20
 class Block:
     """`xy` is [1, X, y − offset], less the shift that the pass asked for."""
 
-    rows: Screened
+    rows: UsableRows
     xy: Matrix
     offset: Array | None
     weights: Array | None = None
@@ -60,11 +60,11 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Reader:
+class BlockBuilder:
     """Turns chunks into blocks. It holds no rows, so it can travel to Dask's workers."""
 
     design: Design
-    screen: Screen
+    mask: RowMask
     response: bool = True
 
     def blocks(self, chunk: Chunk, shift: Array | None) -> Iterator[Block]:
@@ -72,14 +72,14 @@ class Reader:
         return (self.block(part, shift) for part in chunk.split(most))
 
     def block(self, chunk: Chunk, shift: Array | None) -> Block:
-        if self.design.is_plain and self.screen.is_plain:
+        if self.design.is_plain and self.mask.is_plain:
             # One look at the finished block is cheaper than one at each column.
-            block = self._build(Screened(chunk, chunk.columns, {}, chunk.size), shift)
+            block = self._build(UsableRows(chunk, chunk.columns, {}, chunk.size), shift)
             if _is_finite(block):
                 return block
-        return self.build(self.screen(chunk), shift)
+        return self.build(self.mask(chunk), shift)
 
-    def build(self, rows: Screened, shift: Array | None) -> Block:
+    def build(self, rows: UsableRows, shift: Array | None) -> Block:
         block = self._build(rows, shift)
         if _is_finite(block):
             return block
@@ -90,7 +90,7 @@ class Reader:
         raise out_of_range(self.design, block, int(np.abs(block.xy.values).max(axis=1).argmax()))
 
     @np.errstate(all="ignore")
-    def _build(self, rows: Screened, shift: Array | None) -> Block:
+    def _build(self, rows: UsableRows, shift: Array | None) -> Block:
         xy, offset = self.design.matrix(
             rows.columns, rows.size, shift, rows.locate, response=self.response
         )
@@ -116,7 +116,11 @@ def require_no_underflow(design: Design, block: Block) -> None:
 def out_of_range(design: Design, block: Block, row: int) -> BayeslinError:
     """The error for row `row` of the block's values, whose squares a double cannot hold."""
     column = int(block.xy.arrange(np.arange(block.xy.width))[row])
-    name = (*design.names, design.response)[column - design.first] if column else "The constant"
+    name = (
+        (*design.names, design.response)[design.coefficient_of(column)]
+        if column
+        else "The constant"
+    )
     if block.weights is not None:
         name += ", times the root of the weights,"
     return BayeslinError(
@@ -129,15 +133,15 @@ class Rows:
     """The data of a fit. Blocks with no usable rows are skipped, unless `empty` asks for them."""
 
     source: Source
-    reader: Reader
+    builder: BlockBuilder
     table: Dataset | None = None  # for columns that the model does not use
 
     def __getstate__(self) -> dict[str, object]:
-        return {"source": self.source, "reader": self.reader, "table": None}
+        return {"source": self.source, "builder": self.builder, "table": None}
 
     @property
     def design(self) -> Design:
-        return self.reader.design
+        return self.builder.design
 
     def reduce[T](
         self,
@@ -147,10 +151,10 @@ class Rows:
         *,
         empty: bool = False,
     ) -> T:
-        reader = self.reader
+        builder = self.builder
 
         def on_chunk(chunk: Chunk) -> T | None:
-            blocks = reader.blocks(chunk, shift)
+            blocks = builder.blocks(chunk, shift)
             return merge_in_tree(merge, (work(block) for block in blocks if empty or len(block)))
 
         total = self.source.reduce(on_chunk, merge)
@@ -161,10 +165,10 @@ class Rows:
     def map[T](
         self, work: Callable[[Block], T], shift: Array | None, *, empty: bool = False
     ) -> Iterator[T]:
-        reader = self.reader
+        builder = self.builder
 
         def on_chunk(chunk: Chunk) -> list[T]:
-            return [work(block) for block in reader.blocks(chunk, shift) if empty or len(block)]
+            return [work(block) for block in builder.blocks(chunk, shift) if empty or len(block)]
 
         return chain.from_iterable(self.source.map(on_chunk))
 
@@ -173,7 +177,7 @@ class Rows:
         return np.concatenate(list(self.map(work, shift)), axis=-1)
 
     def positioned(self) -> "Rows":
-        return Rows(self.source.positioned(), self.reader, self.table)
+        return Rows(self.source.positioned(), self.builder, self.table)
 
 
 def no_rows(dropped: dict[str, int]) -> BayeslinError:

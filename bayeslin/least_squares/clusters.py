@@ -11,7 +11,7 @@ from bayeslin.design.groups import distinct, group_keys, members, scramble
 from bayeslin.design.matrix import full
 from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
-from bayeslin.least_squares.sandwich import FULL_LEVERAGE, Coordinates, Sandwich
+from bayeslin.least_squares.sandwich import FULL_LEVERAGE, Sandwich, ScoreSpace
 from bayeslin.moments.basis import Basis
 from bayeslin.parallel import add_by_key
 
@@ -70,8 +70,8 @@ def clustered(basis: Basis, rows: Rows, kind: str | None) -> Sandwich:
     Two ways add their own, and take away that of their intersections. With no `kind`, few
     clusters get CR2.
     """
-    roles = [role for role in CLUSTER_ROLES if role in rows.reader.screen.roles]
-    coordinates, shared = Coordinates.choose(basis, rows), rows.source.in_memory
+    roles = [role for role in CLUSTER_ROLES if role in rows.builder.mask.roles]
+    coordinates, shared = ScoreSpace.choose(basis, rows), rows.source.in_memory
 
     def work(block: Block) -> list[_Totals]:
         ways = [group_keys(block.rows.extras[role], shared) for role in roles]
@@ -102,7 +102,7 @@ def clustered(basis: Basis, rows: Rows, kind: str | None) -> Sandwich:
     return Sandwich("CR1", meat, min(counts) - 1, tuple(counts[:2]))
 
 
-def _bias_reduced(coordinates: Coordinates, rows: Rows, scores: _Totals) -> Sandwich:
+def _bias_reduced(coordinates: ScoreSpace, rows: Rows, scores: _Totals) -> Sandwich:
     """CR2 (Bell and McCaffrey) puts (I − QₘQₘᵀ)^−½ before the residuals of each cluster m.
 
     Pushed through Qₘᵀ, that is (I − QₘᵀQₘ)^−½ before its summed scores: rank², not rows².

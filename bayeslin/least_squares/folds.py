@@ -11,8 +11,8 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.design.formula.summaries import Tally
 from bayeslin.design.groups import group_keys, uniform
+from bayeslin.design.row_mask import RowMask, UsableRows
 from bayeslin.design.rows import Block, Rows
-from bayeslin.design.screening import Screen, Screened
 from bayeslin.errors import BayeslinError, counted, require_whole
 
 TEST = -1
@@ -34,21 +34,21 @@ class Folds:
     labels: Array
     hash_seed: int | None = None
 
-    def __call__(self, rows: Screened) -> Array:
+    def __call__(self, rows: UsableRows) -> Array:
         keys = _keys(rows) if self.hash_seed is None else uniform(rows.positions, self.hash_seed)
         return np.asarray(self.labels[np.searchsorted(self.edges[:-1], keys)])
 
-    def keeping(self, screen: Screen, test: bool) -> Screen:
-        """The screen for the test set alone, or for all but it."""
+    def keeping(self, mask: RowMask, test: bool) -> RowMask:
+        """The mask for the test set alone, or for all but it."""
         if TEST not in self.labels:
-            return screen
-        return replace(screen, veto=(SET_ASIDE, partial(self._elsewhere, test)))
+            return mask
+        return replace(mask, veto=(SET_ASIDE, partial(self._elsewhere, test)))
 
-    def _elsewhere(self, test: bool, rows: Screened) -> Array:
+    def _elsewhere(self, test: bool, rows: UsableRows) -> Array:
         return np.asarray((self(rows) == TEST) != test)
 
 
-def _keys(rows: Screened) -> Array:
+def _keys(rows: UsableRows) -> Array:
     if "groups" in rows.extras:
         return group_keys(rows.extras["groups"])
     order = rows.numbers("order")
@@ -57,7 +57,7 @@ def _keys(rows: Screened) -> Array:
 
 def plan_folds(rows: Rows, folds: Any, test: float, seed: int, in_order: bool) -> Folds:
     """`folds` is a number, "loo", or None for one fold to each group."""
-    grouped = "groups" in rows.reader.screen.roles
+    grouped = "groups" in rows.builder.mask.roles
     if not (isinstance(test, Real) and 0 <= float(test) < 1):
         raise BayeslinError(f"test={test!r} must be a share of the rows, from 0 to under 1.")
     if in_order and (grouped or folds == "loo"):

@@ -8,10 +8,14 @@ import numpy as np
 from scipy.special import fdtrc, stdtr, stdtrit
 
 from bayeslin.arrays import Array
+from bayeslin.design.rows import Block, Rows
+from bayeslin.least_squares import normal_equations
 from bayeslin.least_squares.clusters import hotelling_df, satterthwaite_df
+from bayeslin.least_squares.influence import Influence
 from bayeslin.least_squares.sandwich import Sandwich
 from bayeslin.moments.basis import Basis
-from bayeslin.moments.targets import Estimates, Noise, Prediction, Targets
+from bayeslin.moments.inference import Estimates, HeldOut, Inference, Noise, Prediction
+from bayeslin.moments.linear_functions import LinearFunctions
 
 DEGENERATE = 1e-13  # a robust variance this small beside the classical one is rounding noise
 
@@ -24,8 +28,8 @@ class FTest(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class LeastSquares:
-    """The solution of the normal equations XᵀWX·w = XᵀWy.
+class LeastSquares(Inference):
+    """Intervals and tests for the solution of the normal equations, classical or robust.
 
     Aliased coefficients are left out, or, with `minimum_norm`, chosen to minimise ‖slopes‖.
     """
@@ -35,10 +39,21 @@ class LeastSquares:
     minimum_norm: bool = False
 
     @property
+    def se_kind(self) -> str:
+        return self.sandwich.kind if self.sandwich else "classical"
+
+    @property
+    def dropped(self) -> Array:
+        return super().dropped if self.minimum_norm else self.basis.aliased
+
+    @property
+    def departure(self) -> Array:
+        """The solution of least norm has the same fitted values."""
+        return np.zeros(len(self.basis.whitener))
+
+    @property
     def residual_variance(self) -> float:
-        """RSS/(n − rank)."""
-        basis = self.basis
-        return basis.rss / basis.df_resid if basis.df_resid else np.nan
+        return normal_equations.residual_variance(self.basis)
 
     @property
     def sigma(self) -> float:
@@ -46,12 +61,7 @@ class LeastSquares:
 
     @property
     def fvu(self) -> float:
-        return self.basis.rss / self.basis.tss if self.basis.tss else np.nan
-
-    @property
-    def adjusted_fvu(self) -> float:
-        basis = self.basis
-        return self.fvu * (basis.n - basis.centred) / (basis.df_resid or np.nan)
+        return normal_equations.unexplained_fraction(self.basis)
 
     @property
     def loglik(self) -> float:
@@ -60,7 +70,7 @@ class LeastSquares:
         if not basis.rss:
             return np.nan
         deviance = basis.n * (np.log(2 * np.pi * basis.rss / basis.n) + 1)
-        return float(basis.census.log_weights - deviance) / 2
+        return float(basis.row_counts.log_weights - deviance) / 2
 
     @property
     def aic(self) -> float:
@@ -75,8 +85,8 @@ class LeastSquares:
         """The η that minimises ‖w − Aη‖² + ‖η‖², over the slopes w."""
         basis = self.basis
         aliases, coef = (
-            basis.aliases[1 - basis.first :],
-            basis.coef[basis.solved][1 - basis.first :],
+            basis.aliases[basis.slopes],
+            basis.coef[basis.solved][basis.slopes],
         )
         gram = np.eye(len(coef)) + aliases @ aliases.T
         if gram.trace() > 1e12:
@@ -102,18 +112,25 @@ class LeastSquares:
 
     @cached_property
     def se(self) -> Array:
-        targets = Targets(self.basis)
-        se = np.sqrt(self.variance(targets))
+        functions = LinearFunctions(self.basis)
+        robust = self.sandwich and self.basis.rss
+        se = (
+            np.sqrt(self.variance(functions))
+            if robust
+            else normal_equations.standard_errors(self.basis)
+        )
         if len(self.basis.aliased):
-            se[~targets.estimable if self.minimum_norm else self.basis.aliased] = np.nan
+            se[~functions.estimable if self.minimum_norm else self.basis.aliased] = np.nan
         return np.asarray(se)
 
     @cached_property
     def cov(self) -> Array:
-        root = np.where(np.isnan(self.se)[:, None], np.nan, self.basis.coef_map)
-        if self.sandwich:
-            return np.asarray(root @ self.meat @ root.T)
-        return np.asarray(root @ root.T * self.residual_variance)
+        root, undefined = self.basis.coef_map, np.isnan(self.se)
+        cov = (
+            root @ self.meat @ root.T if self.sandwich else normal_equations.covariance(self.basis)
+        )
+        cov[undefined], cov[:, undefined] = np.nan, np.nan
+        return np.asarray(cov)
 
     @cached_property
     def meat(self) -> Array:
@@ -124,19 +141,19 @@ class LeastSquares:
     def _shifted_cov(self) -> Array:
         return np.asarray(self.basis.whitener @ self.meat @ self.basis.whitener.T)
 
-    def variance(self, targets: Targets) -> Array:
-        sandwich, z = self.sandwich, targets.z
-        classical = self.residual_variance * targets.squared_length
+    def variance(self, functions: LinearFunctions) -> Array:
+        sandwich, z = self.sandwich, functions.z
+        classical = self.residual_variance * functions.squared_length
         if sandwich is None or not self.basis.rss:
             return classical
-        if z is not None and z.slots is not None and self.basis.is_tame:
+        if z is not None and z.codes_at is not None and self.basis.is_tame:
             variance = z.quadratic(self._shifted_cov)
         else:
-            variance = np.einsum("jm,jm->m", targets.loadings, sandwich.meat @ targets.loadings)
+            variance = np.einsum("jm,jm->m", functions.loadings, sandwich.meat @ functions.loadings)
         undefined = variance < DEGENERATE * classical
         if sandwich.pinned is not None:
-            moved = ((sandwich.pinned.T @ targets.loadings) ** 2).sum(axis=0)
-            undefined |= moved > 1e-18 * targets.squared_length
+            moved = ((sandwich.pinned.T @ functions.loadings) ** 2).sum(axis=0)
+            undefined |= moved > 1e-18 * functions.squared_length
         return np.where(undefined, np.nan, variance)
 
     @cached_property
@@ -149,34 +166,42 @@ class LeastSquares:
         robust = np.abs(np.einsum("jk,jk->k", columns, self.meat @ columns))
         return np.asarray(robust < DEGENERATE * self.residual_variance * basis.column_lengths**2)
 
-    def df(self, targets: Targets) -> Any:
+    def df(self, functions: LinearFunctions) -> Any:
         if self.sandwich is None:
             return self.basis.df_resid
         if self.sandwich.spectra is None:
             return self.sandwich.df
-        df = satterthwaite_df(self.sandwich.spectra, targets.loadings)
-        return np.where(targets.squared_length > 0, df, self.sandwich.df)
+        df = satterthwaite_df(self.sandwich.spectra, functions.loadings)
+        return np.where(functions.squared_length > 0, df, self.sandwich.df)
 
-    def _centre(self, targets: Targets) -> tuple[Array, Array]:
+    def _centre(self, functions: LinearFunctions) -> tuple[Array, Array]:
         """Each target's value and variance, NaN where the data do not determine it."""
-        if targets.z is None:
+        if functions.z is None:
             return self.coef, self.se**2
         if not len(self.basis.aliased):
-            return targets.value, self.variance(targets)
-        known, value = targets.estimable, targets.value
-        chosen = value + self._aliased_values @ targets.excess if self.minimum_norm else np.nan
-        return np.where(known, value, chosen), np.where(known, self.variance(targets), np.nan)
+            return functions.value, self.variance(functions)
+        known, value = functions.estimable, functions.value
+        chosen = value + self._aliased_values @ functions.excess if self.minimum_norm else np.nan
+        return np.where(known, value, chosen), np.where(known, self.variance(functions), np.nan)
 
-    def _multiplier(self, targets: Targets, level: float) -> Any:
-        return stdtrit(self.df(targets), (1 + level) / 2) if self.basis.df_resid else np.nan
+    def _multiplier(self, functions: LinearFunctions, level: float) -> Any:
+        return stdtrit(self.df(functions), (1 + level) / 2) if self.basis.df_resid else np.nan
 
-    def estimate(self, targets: Targets, level: float) -> Estimates:
-        return symmetric_estimates(*self._centre(targets), self._multiplier(targets, level))
+    def estimate(self, functions: LinearFunctions, level: float) -> Estimates:
+        return Estimates.symmetric(*self._centre(functions), self._multiplier(functions, level))
 
-    def predict(self, targets: Targets, noise: Noise, level: float) -> Prediction:
-        noise_variance = self.residual_variance / noise.weights
-        multiplier = self._multiplier(targets, level)
-        return symmetric_prediction(*self._centre(targets), noise_variance, multiplier)
+    def predict(self, functions: LinearFunctions, noise: Noise, level: float) -> Prediction:
+        spread = self._multiplier(functions, level) * self.sigma / np.sqrt(noise.weights)
+        return Prediction.around(self.estimate(functions, level), spread)
+
+    def held_out(self, rows: Rows, as_density: bool) -> HeldOut:
+        basis = self.basis
+
+        def losses(block: Block) -> Array:
+            row = Influence(basis, block)
+            return -row.held_out_density if as_density else row.held_out**2 / basis.mean_weight
+
+        return HeldOut(rows.collect(losses, basis.shift), {"aic": self.aic, "bic": self.bic})
 
     @cached_property
     def t(self) -> Array:
@@ -184,7 +209,7 @@ class LeastSquares:
 
     @cached_property
     def p(self) -> Array:
-        return np.asarray(2 * stdtr(self.df(Targets(self.basis)), -np.abs(self.t)))
+        return np.asarray(2 * stdtr(self.df(LinearFunctions(self.basis)), -np.abs(self.t)))
 
     def wald(self, directions: Array, departures: Array) -> FTest:
         """Test that θ departs by 0 along some orthonormal directions: F = dᵀV⁻¹d/q."""
@@ -215,13 +240,3 @@ class LeastSquares:
         basis, first = self.basis, int(self.basis.centred)
         directions = np.eye(basis.rank if self.sandwich else 0)[:, first:]
         return self.wald(directions, basis.effects[first:])
-
-
-def symmetric_estimates(value: Array, variance: Array, multiplier: Any) -> Estimates:
-    se = np.sqrt(variance)
-    return Estimates(value, se, value - multiplier * se, value + multiplier * se)
-
-
-def symmetric_prediction(value: Array, variance: Array, noise: Any, multiplier: Any) -> Prediction:
-    mean, new = multiplier * np.sqrt(variance), multiplier * np.sqrt(variance + noise)
-    return Prediction(value, value - mean, value + mean, value - new, value + new)

@@ -1,5 +1,6 @@
 """Ridge regression: minimise RSS + penalty·‖w‖², with the intercept left free."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,15 +8,16 @@ import numpy as np
 from scipy.special import stdtrit
 
 from bayeslin.arrays import Array
-from bayeslin.design.rows import Rows
+from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
-from bayeslin.least_squares.inference import symmetric_estimates, symmetric_prediction
 from bayeslin.least_squares.spectrum import Spectrum
-from bayeslin.moments.targets import Estimates, Noise, Prediction, Targets
+from bayeslin.moments.basis import Basis
+from bayeslin.moments.inference import Estimates, HeldOut, Inference, Noise, Prediction
+from bayeslin.moments.linear_functions import LinearFunctions
 
 
 @dataclass(frozen=True, eq=False)
-class Ridge:
+class Ridge(Inference):
     """The penalty λ is the prior w ~ N(0, σ²/λ), so uncertainty comes from that posterior.
 
     With a flat intercept and density 1/σ for σ, w is Student's t on n − 1 df, with scale matrix
@@ -43,6 +45,24 @@ class Ridge:
         order, chosen = np.argsort(penalties), float(penalties[errors.argmin()])
         return cls(spectrum, chosen, standardize, (penalties[order], errors[order]))
 
+    @property
+    def basis(self) -> Basis:
+        return self.spectrum.basis
+
+    def path(self, rows: Callable[[], Rows]) -> tuple[Array, Array]:
+        """Penalties and their leave-one-out errors. `rows` is asked only if none were searched."""
+        if self.searched:
+            return self.searched
+        return self.penalties, self.spectrum.loo_error(rows(), self.penalties)
+
+    @cached_property
+    def penalties(self) -> Array:
+        return (
+            self.searched[0]
+            if self.searched
+            else np.union1d(self.spectrum.penalties(), self.penalty)
+        )
+
     @cached_property
     def _removed(self) -> Array:
         return np.asarray(self.spectrum.removed(np.array([self.penalty]))[0])
@@ -58,7 +78,7 @@ class Ridge:
     @property
     def df(self) -> int:
         basis = self.spectrum.basis
-        return basis.n - 1 + basis.first if self.penalty else basis.df_resid
+        return basis.n - basis.has_intercept if self.penalty else basis.df_resid
 
     @cached_property
     def sigma(self) -> float:
@@ -78,19 +98,19 @@ class Ridge:
         """How the intercept moves with the scaled slopes: one row, or none if there is none."""
         spectrum, basis = self.spectrum, self.spectrum.basis
         row = -(spectrum.means + basis.shift[1:])[:-1] / spectrum.scale
-        return np.asarray(np.tile(row, (1 - basis.first, 1)))
+        return np.asarray(np.tile(row, (int(basis.has_intercept), 1)))
 
-    def _split(self, targets: Targets) -> tuple[Array, Array, Array, Array]:
+    def _split(self, functions: LinearFunctions) -> tuple[Array, Array, Array, Array]:
         """Value; weight on the mean of y; loadings on `right`; squared length outside those."""
         spectrum, basis = self.spectrum, self.spectrum.basis
-        free, scale, right = 1 - basis.first, spectrum.scale, spectrum.right
-        if targets.z is None:
+        free, scale, right = int(basis.has_intercept), spectrum.scale, spectrum.right
+        if functions.z is None:
             value, on_mean = self.coef, np.eye(1, len(self.coef))[0] * free
             origin = self._intercept_row
             inside = np.vstack([origin @ right, right / scale[:, None]]).T
             whole = np.append(np.vecdot(origin, origin), scale**-2)
         else:
-            z = targets.z.to_array()
+            z = functions.z.to_array()
             on_mean = z[0] * free
             slopes = z[1:] - np.outer(spectrum.means[:-1], z[0])
             value = self.coef[free:] @ slopes + on_mean * (spectrum.means[-1] + basis.shift[-1])
@@ -99,21 +119,21 @@ class Ridge:
         outside = whole - (inside**2).sum(axis=0)
         return value, on_mean, inside, np.where(outside > 1e-12 * whole, outside, 0)
 
-    def _centre(self, targets: Targets) -> tuple[Array, Array]:
+    def _centre(self, functions: LinearFunctions) -> tuple[Array, Array]:
         spectrum, basis = self.spectrum, self.spectrum.basis
-        value, on_mean, inside, outside = self._split(targets)
+        value, on_mean, inside, outside = self._split(functions)
         variance = on_mean**2 / basis.n + (1 / (spectrum.eigenvalues + self.penalty)) @ inside**2
         variance += outside / self.penalty if self.penalty else np.where(outside > 0, np.nan, 0)
         return value, variance * self.sigma**2 / basis.mean_weight
 
     @cached_property
     def se(self) -> Array:
-        return np.sqrt(self._centre(Targets(self.spectrum.basis))[1])
+        return np.sqrt(self._centre(LinearFunctions(self.spectrum.basis))[1])
 
     @cached_property
     def cov(self) -> Array:
         spectrum, basis = self.spectrum, self.spectrum.basis
-        _, on_mean, inside, outside = self._split(Targets(basis))
+        _, on_mean, inside, outside = self._split(LinearFunctions(basis))
         cov = inside.T / (spectrum.eigenvalues + self.penalty) @ inside
         cov += np.outer(on_mean, on_mean) / basis.n
         if outside.any():
@@ -121,10 +141,24 @@ class Ridge:
             cov += (whole @ whole.T - inside.T @ inside) / (self.penalty or np.nan)
         return np.asarray(cov * self.sigma**2 / basis.mean_weight)
 
-    def estimate(self, targets: Targets, level: float) -> Estimates:
-        return symmetric_estimates(*self._centre(targets), stdtrit(self.df, (1 + level) / 2))
+    def estimate(self, functions: LinearFunctions, level: float) -> Estimates:
+        return Estimates.symmetric(*self._centre(functions), stdtrit(self.df, (1 + level) / 2))
 
-    def predict(self, targets: Targets, noise: Noise, level: float) -> Prediction:
-        noise_variance = self.sigma**2 / noise.weights
+    def predict(self, functions: LinearFunctions, noise: Noise, level: float) -> Prediction:
         multiplier = stdtrit(self.df, (1 + level) / 2)
-        return symmetric_prediction(*self._centre(targets), noise_variance, multiplier)
+        mean = Estimates.symmetric(*self._centre(functions), multiplier)
+        return Prediction.around(mean, multiplier * self.sigma / np.sqrt(noise.weights))
+
+    def held_out(self, rows: Rows, as_density: bool) -> HeldOut:
+        spectrum, penalty = self.spectrum, np.array([self.penalty])
+        if as_density:
+            raise BayeslinError(
+                "A ridge fit is ranked by squared error. Rank it only with fits from ols and ridge "
+                "that have the same response and weights."
+            )
+
+        def losses(block: Block) -> Array:
+            errors = np.hstack([errors[0] for _, errors in spectrum.held_out(block, penalty)])
+            return np.asarray(errors**2 * block.precision / spectrum.basis.mean_weight)
+
+        return HeldOut(rows.collect(losses, self.basis.shift))

@@ -29,7 +29,7 @@ class Sandwich:
 
 
 @dataclass(frozen=True)
-class Coordinates:
+class ScoreSpace:
     """Where scores are summed: in Q if `early`, or else in Z, which is cheaper and can be sparse.
 
     Turning the sum from Z into Q squares the condition number, so that needs a tame design.
@@ -39,8 +39,8 @@ class Coordinates:
     early: bool
 
     @classmethod
-    def choose(cls, basis: Basis, rows: Rows, prefer_early: bool = False) -> "Coordinates":
-        dense = not any(product.is_slot for product in rows.design.products)
+    def choose(cls, basis: Basis, rows: Rows, prefer_early: bool = False) -> "ScoreSpace":
+        dense = not any(product.is_coded for product in rows.design.products)
         if basis.residual_low is None:
             return cls(basis, dense and prefer_early)
         return cls(basis, dense or not basis.is_tame)
@@ -59,7 +59,7 @@ def heteroskedastic(basis: Basis, rows: Rows, kind: str) -> Sandwich:
     A row of leverage 1 has residual 0 whatever its noise. Its term is left out and the row kept.
     """
     power = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}[kind]
-    coordinates = Coordinates.choose(basis, rows, prefer_early=power > 0)
+    coordinates = ScoreSpace.choose(basis, rows, prefer_early=power > 0)
     negligible = 1e-8 * basis.rss / basis.n
 
     def work(block: Block) -> tuple[Any, Array]:
@@ -114,7 +114,7 @@ def newey_west(basis: Basis, rows: Rows, lags: int | None) -> Sandwich:
         lags = int(4 * (basis.n / 100) ** (2 / 9))
     if lags >= basis.n:
         raise BayeslinError(f"lags={lags} needs more than the {basis.n:,} rows used. Lower it.")
-    coordinates, span = Coordinates.choose(basis, rows), lags
+    coordinates, span = ScoreSpace.choose(basis, rows), lags
 
     def work(block: Block) -> _Windows:
         x, factors = coordinates.of(block), block.precision * basis.residuals(block.xy)

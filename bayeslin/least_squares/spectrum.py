@@ -31,9 +31,9 @@ class Spectrum:
 
     @classmethod
     def of(cls, basis: Basis, standardize: bool) -> "Spectrum":
-        free = 1 - basis.first
+        free = int(basis.has_intercept)
         root, effects = basis.root[free:, 1:], basis.effects[free:]
-        if basis.first:  # every coefficient is penalised, so nothing may stay centred
+        if not basis.has_intercept:  # every coefficient is penalised, so nothing may stay centred
             root = basis.unshifted_root[:, 1:]
             effects = effects + basis.root[:, 0] * basis.shift[-1]
         if not root.size:
@@ -57,20 +57,20 @@ class Spectrum:
     def effective_df(self, penalties: Array) -> Array:
         """The trace of the hat matrix, the intercept included."""
         kept = self.eigenvalues / (self.eigenvalues + penalties[:, None])
-        return np.asarray(kept.sum(axis=1) + 1 - self.basis.first)
+        return np.asarray(kept.sum(axis=1) + int(self.basis.has_intercept))
 
     @cached_property
     def means(self) -> Array:
         """The point that every fit passes through, less the shift, with y's value last."""
         basis = self.basis
-        if basis.first:
+        if not basis.has_intercept:
             return -basis.shift[1:]
         return np.asarray(np.append(basis.root[0, 1:], basis.effects[0]) / basis.root[0, 0])
 
     def coefficients(self, penalties: Array) -> Array:
         gain = self.singular / (self.singular**2 + penalties[:, None] * self.basis.mean_weight)
         slopes = gain * self.effects @ self.right.T / self.scale
-        if self.basis.first:
+        if not self.basis.has_intercept:
             return np.asarray(slopes)
         means = self.means + self.basis.shift[1:]
         return np.column_stack([means[-1] - slopes @ means[:-1], slopes])
@@ -99,7 +99,7 @@ class Spectrum:
         basis, removed, ones = self.basis, self.removed(penalties), np.ones(len(penalties))
         to_residual = np.column_stack([removed * self.effects, ones])
         to_slack = np.column_stack([removed, ones])
-        of_intercept = (1 - basis.first) / basis.total_weight
+        of_intercept = int(basis.has_intercept) / basis.total_weight
         y, weights = block.y - self.means[-1], block.precision
         for at in block.x.portions(len(penalties) + basis.rank, 1 << 17):
             u = block.x[at].times(self._to_left)

@@ -7,38 +7,40 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.design.matrix import Matrix
-from bayeslin.moments.sums import Census
+from bayeslin.design.numbering import Numbering
+from bayeslin.moments.sums import RowCounts
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
-    """√W·Z = QR with QᵀQ = I, where Z is [1, X] − shift and Q has one column for each rank.
+class Basis(Numbering):
+    """√W·Z = QR with QᵀQ = I, where Z is [1, X] − shift, of shape (n, p), and Q is (n, rank).
 
     In Q's coordinates θ, the least-squares estimate is `effects` = Qᵀ√W·y, with covariance σ²I.
     If the columns span a constant, Q's first column is that constant, whether or not the model
     names it. If they do not, nothing is shifted.
     """
 
-    census: Census
-    shift: Array  # of 1, X and y
-    root: Array  # R
-    effects: Array
-    whitener: Array  # Q = √W·Z·whitener
-    residual_map: Array  # the residuals are [Z, y − shift]·residual_map
-    residual_low: Array | None  # its further digits, if the moments were precise
-    rss: float
-    rounding: float  # the length of residuals that rounding in the data would explain
+    row_counts: RowCounts
+    shift: Array  # of 1, X and y: (p + 1,)
     total_weight: float
+    root: Array  # R: (rank, p)
+    whitener: Array  # Q = √W·Z·whitener: (p, rank)
+    effects: Array  # (rank,)
+    residual_map: Array  # the residuals are [Z, y − shift]·residual_map: (p + 1,)
+    rss: float
     coef: Array  # one for each coefficient of the model, 0 where aliased
-    coef_map: Array  # coefficients change by coef_map·Δθ
+    coef_map: Array  # coefficients change by coef_map·Δθ: (coefficients, rank)
     constant: Array | None  # coefficients under which every row gives 1
+    # The rest are for designs that are singular or needed extended precision.
     aliased: Array  # coefficients whose columns repeat earlier ones
     aliases: Array  # X[:, aliased] = X[:, solved]·aliases
+    residual_low: Array | None = None  # the further digits of residual_map
+    rounding: float = 0.0  # the length of residuals that rounding in the data would explain
     column_errors: Array | None = None  # of [1, X, y], the length of any rounding beyond a double's
 
     @property
     def n(self) -> int:
-        return self.census.n
+        return self.row_counts.n
 
     @property
     def rank(self) -> int:
@@ -46,16 +48,15 @@ class Basis:
 
     @property
     def df_resid(self) -> int:
-        return self.census.n - len(self.effects)
+        return self.row_counts.n - len(self.effects)
 
     @property
     def centred(self) -> bool:
         return self.constant is not None
 
     @property
-    def first(self) -> int:
-        """The column of Z that belongs to the first coefficient."""
-        return len(self.whitener) - len(self.coef)
+    def has_intercept(self) -> bool:
+        return len(self.whitener) == len(self.coef)
 
     @property
     def perfect(self) -> bool:
@@ -102,7 +103,7 @@ class Basis:
 
     def lift(self, functions: Array) -> Matrix:
         """Linear functions of the coefficients, one a column, as rows of Z."""
-        z = np.vstack([np.zeros((self.first, functions.shape[1])), functions])
+        z = self.by_column(functions)
         if self.constant is not None:
             z[0] = self.constant @ functions
             z -= np.outer(self.shift[:-1], z[0])
@@ -110,7 +111,7 @@ class Basis:
 
     def leverage(self, z: Matrix) -> Array:
         """zᵀ(ZᵀWZ)⁻¹z for each row z. Times the row's weight, that is its leverage."""
-        if z.slots is not None and len(z):
+        if z.codes_at is not None and len(z):
             if self.is_tame:
                 return z.quadratic(self.inverse_gram)
             return np.hstack([(z[at].times(self.whitener) ** 2).sum(axis=0) for at in z.portions()])
@@ -126,5 +127,5 @@ class Basis:
             return replace(self, rss=rss)
         shift = self.shift[:-1] if self.centred else 0.0
         lengths = np.hypot(np.linalg.norm(self.root, axis=0), shift * self.total_weight**0.5)
-        idle = np.abs(self.coef) * lengths[self.first :] <= self.rounding / 4
+        idle = np.abs(self.coef) * lengths[self.coefficient_columns] <= self.rounding / 4
         return replace(self, rss=0.0, coef=np.where(idle, 0.0, self.coef))

@@ -39,12 +39,19 @@ class Elimination:
         return np.setdiff1d(np.arange(1, len(self.combinations) - 1), self.kept)
 
 
-def eliminate_in_doubles(moments: Moments, origin: bool, summing: range) -> Elimination | None:
-    """None if doubles would not do. `origin` leaves out the constant; `summing` columns sum to 1.
+def keeps_its_digits(gram: Array, inverse_root: Array, last_column: Array) -> bool:
+    """Whether doubles will do. The inverse of G's Cholesky factor is [inverse_root, last_column].
 
-    Rounding in the Gram matrix grows by at most about max G_jj·(G⁻¹)_jj. For a predictor that is
-    its variance inflation, and for y it is large when R² is near 1.
+    Rounding in G grows by at most about max G_jj·(G⁻¹)_jj. For a predictor that is its variance
+    inflation, and for y, which is last, it is large when R² is near 1.
     """
+    inverse_diagonal = last_column**2
+    inverse_diagonal[:-1] += np.vecdot(inverse_root, inverse_root)
+    return bool((inverse_diagonal * gram.diagonal()).max() < max(GROWTH_LIMIT, 8 * len(gram)))
+
+
+def eliminate_in_doubles(moments: Moments, origin: bool, summing: range) -> Elimination | None:
+    """None if doubles would not do. `origin` leaves out the constant; `summing` sum to 1."""
     gram, size = moments.gram, len(moments.gram)
     diagonal = gram.diagonal()
     used: Array | None = None
@@ -53,12 +60,12 @@ def eliminate_in_doubles(moments: Moments, origin: bool, summing: range) -> Elim
         used[0], used[-1] = not origin, True
         present = [j for j in summing if used[j] or moments.shift[j]]
         used[present[-1:]] = False
-        gram, diagonal = gram[np.ix_(used, used)], diagonal[used]
+        gram = gram[np.ix_(used, used)]
     root, failed = dpotrf(gram)
     if failed:
         return None
     inverse = dtrtri(root)[0]
-    if not (np.vecdot(inverse, inverse) * diagonal).max() < max(GROWTH_LIMIT, 8 * size):
+    if not keeps_its_digits(gram, inverse[:-1, :-1], inverse[:, -1]):
         return None
     residual = root[-1, -1]
     inverse[:, -1] *= residual
@@ -154,7 +161,7 @@ def eliminate_precisely(moments: Moments, origin: bool) -> Elimination:
             return
         combination = table.high[start, size:] * scale / scale[start]
         noise = tolerance.for_aliasing(combination, start) * scale[start]
-        room = len(kept) < moments.census.n and int(origin) <= start < size - 1
+        room = len(kept) < moments.row_counts.n and int(origin) <= start < size - 1
         if room and table.high[start, start] > noise**2:
             table[start] *= table[start, start].inverse_root()
             kept.append(start)

@@ -95,7 +95,7 @@ def _assemble(
     precise = low is not None
     tolerance = Tolerance(moments) if precise else None
     basis = Basis(
-        census=moments.census,
+        row_counts=moments.row_counts,
         shift=moments.shift,
         root=steps.root[:, :-1],
         effects=steps.root[:, -1],
@@ -129,7 +129,10 @@ def factorise_by_pivots(moments: Moments, intercept: bool) -> Basis:
     assert basis is not None
     # Put the columns back in their own order.
     of_z = np.argsort([0, *order])
-    of_zy, of_coef = np.append(of_z, len(of_z)), of_z[basis.first :] - basis.first
+    of_zy, of_coef = (
+        np.append(of_z, len(of_z)),
+        basis.coefficient_of(of_z[basis.coefficient_columns]),
+    )
     solved, aliased = (np.argsort(of_coef)[at] for at in (basis.solved, basis.aliased))
     return replace(
         basis,

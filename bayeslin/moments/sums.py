@@ -22,24 +22,24 @@ PRECISE_CELLS = 1 << 17  # the slices of this many values stay in the cache
 
 
 @dataclass(frozen=True, slots=True)
-class Census:
+class RowCounts:
     n: int  # observations: the rows used, each as often as its count
     log_weights: float
     dropped: Mapping[str, int]
     ranges: Domain | None = None  # if they were taken in passing
 
     @classmethod
-    def of(cls, block: Block, ranges: Domain | None = None) -> "Census":
+    def of(cls, block: Block, ranges: Domain | None = None) -> "RowCounts":
         n = len(block) if block.counts is None else int(block.counts.sum())
         logs = 0.0 if block.weights is None else float(np.log(block.weights) @ block.repeats)
         return cls(n, logs, block.rows.dropped, ranges)
 
-    def __add__(self, other: "Census") -> "Census":
+    def __add__(self, other: "RowCounts") -> "RowCounts":
         dropped = self.dropped
         if other.dropped:
             dropped = dict(Counter(dropped) + Counter(other.dropped))
         ranges = _either(self.ranges, other.ranges)
-        return Census(self.n + other.n, self.log_weights + other.log_weights, dropped, ranges)
+        return RowCounts(self.n + other.n, self.log_weights + other.log_weights, dropped, ranges)
 
 
 def _either(left: Any, right: Any) -> Any:
@@ -58,7 +58,7 @@ class Moments:
     gram: Any
     low: Any
     shift: Array
-    census: Census
+    row_counts: RowCounts
     rounding: Rounding | None = None
 
     @property
@@ -66,12 +66,12 @@ class Moments:
         return Extended.of(self.gram) if self.low is None else Extended(self.gram, self.low)
 
     def __add__(self, other: "Moments") -> "Moments":
-        census = self.census + other.census
+        counts = self.row_counts + other.row_counts
         if self.low is None and other.low is None:
-            return Moments(self.gram + other.gram, None, self.shift, census)
+            return Moments(self.gram + other.gram, None, self.shift, counts)
         total = self.extended + other.extended
         rounding = _either(self.rounding, other.rounding)
-        return Moments(total.high, total.low, self.shift, census, rounding)
+        return Moments(total.high, total.low, self.shift, counts, rounding)
 
     def filled(self) -> "Moments":
         """With dense matrices: sums over blocks stay sparse where a factor has many levels."""
@@ -86,7 +86,7 @@ class Moments:
         square = np.ix_(kept, kept)
         low = None if self.low is None else self.low[square]
         rounding = self.rounding and self.rounding.select(kept)
-        return Moments(self.gram[square], low, self.shift[kept], self.census, rounding)
+        return Moments(self.gram[square], low, self.shift[kept], self.row_counts, rounding)
 
     def unshifted(self) -> "Moments":
         """The moments of [1, X, y]: G + g·sᵀ + s·gᵀ + G₀₀·s·sᵀ, where g is G's first column."""
@@ -98,16 +98,16 @@ class Moments:
 
 
 def block_moments(
-    xy: Matrix, mass: Array | None, census: Census, shift: Array, precise: bool
+    xy: Matrix, mass: Array | None, counts: RowCounts, shift: Array, precise: bool
 ) -> Moments:
     """Precise moments start from a block that is not yet shifted, as shifting rounds."""
     if not precise:
-        return Moments(xy.gram(mass), None, shift, census)
-    step = max(1024, PRECISE_CELLS // xy.width) if xy.slots is None else max(len(xy), 1)
+        return Moments(xy.gram(mass), None, shift, counts)
+    step = max(1024, PRECISE_CELLS // xy.width) if xy.codes_at is None else max(len(xy), 1)
     parts = (slice(start, start + step) for start in range(0, len(xy), step))
     grams = (_precise_gram(xy[rows], None if mass is None else mass[rows], shift) for rows in parts)
     gram = merge_in_tree(add, grams) or Extended.of(xy.gram())
-    return Moments(gram.high, gram.low, shift, census)
+    return Moments(gram.high, gram.low, shift, counts)
 
 
 def exactly_shifted(xy: Matrix, shift: Array) -> Extended:
@@ -142,19 +142,21 @@ def accumulate(rows: Rows, shift: Array | None = None, *, precise: bool = False)
         block = from_first_rows(rows, lambda block: block)
         if block.rows.chunk.size == rows.source.size:  # they are all the rows, so read them once
             shift = rough_means(block.xy)
-            census = Census.of(block)
-            return block_moments(block.xy.shifted(shift), block.mass, census, shift, False).filled()
+            counts = RowCounts.of(block)
+            return block_moments(block.xy.shifted(shift), block.mass, counts, shift, False).filled()
     common, design = first_shift(rows) if shift is None else shift, rows.design
     take_ranges = rows.source.may_vanish
 
     def work(block: Block) -> Moments:
-        census = Census.of(block, Domain.of(design, block) if take_ranges and len(block) else None)
-        moments = block_moments(block.xy, block.mass, census, common, precise)
+        counts = RowCounts.of(
+            block, Domain.of(design, block) if take_ranges and len(block) else None
+        )
+        moments = block_moments(block.xy, block.mass, counts, common, precise)
         return replace(moments, rounding=Rounding.of(design, block)) if precise else moments
 
     moments: Moments = rows.reduce(work, add, None if precise else common, empty=True)
-    if not moments.census.n:
-        raise no_rows(dict(moments.census.dropped))
+    if not moments.row_counts.n:
+        raise no_rows(dict(moments.row_counts.dropped))
     return moments.filled()
 
 
@@ -164,8 +166,8 @@ def first_shift(rows: Rows) -> Array:
 
 def rough_means(xy: Matrix) -> Array:
     shift = xy.values.sum(axis=1) / len(xy)
-    if xy.slots is not None:
-        dense, shift = shift[len(xy.slots) :], np.zeros(xy.width)
+    if xy.codes_at is not None:
+        dense, shift = shift[len(xy.codes_at) :], np.zeros(xy.width)
         shift[xy.dense_at] = dense
     shift[0] = 0
     return np.asarray(shift)
@@ -173,17 +175,17 @@ def rough_means(xy: Matrix) -> Array:
 
 def from_first_rows[T](rows: Rows, work: Callable[[Block], T]) -> T:
     """`work` on the first few usable rows, not shifted. Under Dask it runs where they are."""
-    reader, source = rows.reader, rows.source
+    builder, source = rows.builder, rows.source
 
     def first_usable(chunk: Chunk) -> tuple[T] | None:
         for at in range(0, chunk.size, HEAD_ROWS):
             part = chunk if chunk.size <= HEAD_ROWS else chunk.part(at, at + HEAD_ROWS)
-            if block := reader.block(part, None):
+            if block := builder.block(part, None):
                 return (work(block),)
         return None
 
     heads = map(first_usable, source.chunks()) if source.in_memory else source.map(first_usable)
     head = next(filter(None, heads), None)
     if head is None:
-        raise no_rows(dict(rows.reduce(Census.of, add, None, empty=True).dropped))
+        raise no_rows(dict(rows.reduce(RowCounts.of, add, None, empty=True).dropped))
     return head[0]

@@ -16,7 +16,7 @@ from bayeslin.design.rows import Block, Rows, no_rows
 from bayeslin.errors import BayeslinError
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.factorising import WILD_COMBINATION, factorise_surely
-from bayeslin.moments.sums import Census, block_moments, rough_means
+from bayeslin.moments.sums import RowCounts, block_moments, rough_means
 
 WIDE_FROM = 300  # columns; with fewer, the Gram matrix is cheap however few the rows
 
@@ -31,7 +31,7 @@ def few_blocks(rows: Rows) -> list[Block] | None:
         return None
     blocks = list(rows.map(lambda block: block, None, empty=True))
     if not any(blocks):
-        raise no_rows(dict(reduce(add, map(Census.of, blocks)).dropped) if blocks else {})
+        raise no_rows(dict(reduce(add, map(RowCounts.of, blocks)).dropped) if blocks else {})
     return blocks
 
 
@@ -40,14 +40,17 @@ def solve_wide(design: Design, blocks: list[Block], *, pivot: bool = False) -> B
     parts = [block.xy.to_array() for block in blocks]
     xy = parts[0] if len(parts) == 1 else np.hstack(parts)
     mass = np.concatenate([block.precision * block.repeats for block in blocks])
-    census, intercept = reduce(add, map(Census.of, blocks)), design.formula.intercept
+    counts, intercept = reduce(add, map(RowCounts.of, blocks)), design.formula.intercept
     shift = rough_means(Matrix.dense(xy))
     shift[np.setdiff1d(np.arange(design.width), design.dense_columns)] = 0
     z = xy - shift[:, None] if intercept else xy
     spanning = _most_distinct if pivot else _spanning
-    chosen = spanning(z[design.first : -1], np.sqrt(np.vecdot(xy, xy))[design.first : -1])
-    used = np.array([0, *(j for j in chosen + design.first if j), design.width])
-    moments = block_moments(Matrix.dense(xy[used]), mass, census, shift[used], precise=True)
+    chosen = spanning(
+        z[:-1][design.coefficient_columns],
+        np.sqrt(np.vecdot(xy, xy))[:-1][design.coefficient_columns],
+    )
+    used = np.array([0, *(j for j in design.column_of(chosen) if j), design.width])
+    moments = block_moments(Matrix.dense(xy[used]), mass, counts, shift[used], precise=True)
     small = factorise_surely(moments, intercept)
     if not small.rank:
         raise BayeslinError("Every column is zero in the rows used, so there is nothing to fit.")
@@ -61,18 +64,20 @@ def solve_wide(design: Design, blocks: list[Block], *, pivot: bool = False) -> B
         shift, z = (shift, xy - shift[:, None]) if small.centred else (np.zeros_like(shift), xy)
     weighted_q = small.whitener.T @ (xy[used[:-1]] - small.shift[:-1, None]) * mass
     root = (z[:-1] @ weighted_q.T).T
-    size = design.width - design.first
-    at = used[design.first : -1] - design.first
+    size = design.coefficient_of(design.width)
+    at = design.coefficient_of(used[:-1][design.coefficient_columns])
     solved = np.delete(at, small.aliased)
     aliased = np.setdiff1d(np.arange(size), solved)
     to_solved = np.delete(small.coef_map, small.aliased, axis=0)
-    aliases = (root.T[aliased + design.first] @ to_solved.T).T
+    aliases = (root.T[design.column_of(aliased)] @ to_solved.T).T
     if small.constant is not None:
         constant = np.delete(small.constant, small.aliased)
-        aliases[constant != 0] += np.outer(constant[constant != 0], shift[aliased + design.first])
-    lengths = np.sqrt(np.einsum("jm,jm,m->j", xy, xy, mass))[aliased + design.first]
+        aliases[constant != 0] += np.outer(
+            constant[constant != 0], shift[design.column_of(aliased)]
+        )
+    lengths = np.sqrt(np.einsum("jm,jm,m->j", xy, xy, mass))[design.column_of(aliased)]
     sizes = np.abs(aliases)
-    terms = np.delete(small.column_lengths[small.first :], small.aliased) @ sizes
+    terms = np.delete(small.column_lengths[small.coefficient_columns], small.aliased) @ sizes
     if not pivot and (terms > WILD_COMBINATION * lengths).any():
         return solve_wide(design, blocks, pivot=True)
     sizes /= np.linalg.norm(to_solved, axis=1)[:, None]

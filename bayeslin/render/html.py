@@ -2,6 +2,7 @@
 
 from html import escape
 
+from bayeslin.render.alignment import Column, columns, full_rows, group_runs, typeset
 from bayeslin.render.document import (
     Bullets,
     Document,
@@ -12,8 +13,7 @@ from bayeslin.render.document import (
     Part,
     Picture,
 )
-from bayeslin.render.layout import Column, columns, full_rows, group_runs, typeset
-from bayeslin.render.paper import font_size
+from bayeslin.render.page_width import font_size
 from bayeslin.render.pictures import data_uri
 from bayeslin.render.text import printable
 
@@ -53,7 +53,7 @@ tr, .picture, .short { break-inside: avoid }
 figcaption::before { font-weight: 600 }
 .table figcaption::before { counter-increment: table; content: "Table " counter(table) ". " }
 .picture figcaption::before { counter-increment: figure; content: "Figure " counter(figure) ". " }
-@media screen and (max-width: 40rem) { h1 { font-size: 1.3em } table { font-size: .8rem } }
+@media mask and (max-width: 40rem) { h1 { font-size: 1.3em } table { font-size: .8rem } }
 @page { margin: 18mm }
 @media print {
   body { margin: 0; padding: 0; font-size: 10pt }

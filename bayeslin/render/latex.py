@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from bayeslin.render.alignment import Column, columns, full_rows, group_runs
 from bayeslin.render.document import (
     Bullets,
     Document,
@@ -13,8 +14,7 @@ from bayeslin.render.document import (
     Picture,
 )
 from bayeslin.render.latex_text import escaped, escaped_number
-from bayeslin.render.layout import Column, columns, full_rows, group_runs
-from bayeslin.render.paper import column_widths, font_size, sections, text_width
+from bayeslin.render.page_width import column_widths, font_size, sections, text_width
 
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[T1]{fontenc}

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from bayeslin.render.layout import typeset
+from bayeslin.render.alignment import typeset
 from bayeslin.render.text import printable
 
 

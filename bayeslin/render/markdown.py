@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
+from bayeslin.render.alignment import columns, flat_header, full_rows
 from bayeslin.render.document import Bullets, Document, Grid, Heading, Paragraph, Part, Picture
-from bayeslin.render.layout import columns, flat_header, full_rows
 from bayeslin.render.pictures import data_uri
 from bayeslin.render.text import printable
 

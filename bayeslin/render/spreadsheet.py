@@ -5,8 +5,8 @@ import io
 import re
 
 from bayeslin.errors import BayeslinError
+from bayeslin.render.alignment import flat_header, full_rows
 from bayeslin.render.document import Document, Grid, Numeric
-from bayeslin.render.layout import flat_header, full_rows
 from bayeslin.render.text import printable
 
 FORMULA_START = r"\s*[-=+@]|[\t\r]"

@@ -5,6 +5,7 @@ import textwrap
 import unicodedata
 from typing import Any, TextIO
 
+from bayeslin.render.alignment import columns, full_rows, group_runs
 from bayeslin.render.document import (
     Bullets,
     Document,
@@ -14,7 +15,6 @@ from bayeslin.render.document import (
     Part,
     Picture,
 )
-from bayeslin.render.layout import columns, full_rows, group_runs
 
 _LINE = 100
 _GAP = "  "

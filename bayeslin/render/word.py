@@ -5,9 +5,9 @@ from collections import Counter
 from typing import Any
 
 from bayeslin.errors import import_extra
+from bayeslin.render.alignment import Column, columns, full_rows, group_runs, typeset
 from bayeslin.render.document import Bullets, Document, Grid, Heading, Numeric, Paragraph, Picture
-from bayeslin.render.layout import Column, columns, full_rows, group_runs, typeset
-from bayeslin.render.paper import GAP, column_widths, font_size, sections
+from bayeslin.render.page_width import GAP, column_widths, font_size, sections
 from bayeslin.render.pictures import image_bytes
 from bayeslin.render.text import printable
 

@@ -8,16 +8,20 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from bayeslin.analysis import hypotheses, predictions
-from bayeslin.analysis.fitted import Fitted
-from bayeslin.analysis.notes import Alarm, notes
+from bayeslin.analysis.regression import Regression
 from bayeslin.arrays import Array
 from bayeslin.design import limits
 from bayeslin.design.binding import bind_new
 from bayeslin.design.rows import Rows
 from bayeslin.errors import BayeslinError, require_choice, warn
-from bayeslin.moments.solving import Solution, domain_of, extend
-from bayeslin.moments.targets import Estimates, Inference, Prediction
+from bayeslin.least_squares.solving import domain_of, extend
+from bayeslin.moments.inference import Estimates, Inference, Prediction
+from bayeslin.moments.solution import Solution
+from bayeslin.render.document import Document
+from bayeslin.reporting.description import Description
+from bayeslin.reporting.notes import Alarm
 from bayeslin.results import labels
+from bayeslin.results.diagnostics import Checks
 from bayeslin.results.labels import DataFrame, Series, require_level
 from bayeslin.results.printable import Printable
 
@@ -25,19 +29,25 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from bayeslin.analysis.effects import Effects
-    from bayeslin.results.diagnostics import Checks
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result[I: Inference](Printable):
-    _fitted: Fitted[I]
+    _regression: Regression[I]
 
-    _LABEL: ClassVar[str]
+    _DESCRIPTION: ClassVar[type[Description[Any]]] = Description
 
     @cached_property
+    def _description(self) -> Description[I]:
+        return self._DESCRIPTION(self._regression)
+
+    def _document(self) -> Document:
+        return self._description.summary()
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """All that a reader must know, such as rows dropped, aliased terms and divergences."""
-        return tuple(notes(self._fitted))
+        return self._description.notes
 
     def _announced(self) -> Self:
         for note in self.notes:
@@ -45,69 +55,70 @@ class Result[I: Inference](Printable):
                 warn(note)
         return self
 
-    @property
-    def _fits(self) -> list["Result[Any]"]:
-        return [self]
-
-    @property
-    def _inputs(self) -> Sequence[str]:
-        """The files that the fit read, which nothing that we write may replace."""
-        rows = self._fitted.solution.rows
-        return rows.table.paths if rows and rows.table else ()
-
     def _by_term(self, values: Array, name: str) -> Series:
-        return labels.series(values, self._fitted.design.names, name)
+        return labels.series(values, self._regression.design.names, name)
 
     @property
     def formula(self) -> str:
-        return self._fitted.design.description
+        return self._regression.design.description
 
     @property
     def n(self) -> int:
         """The number of observations: the rows used, each as often as its count."""
-        return self._fitted.basis.n
+        return self._regression.basis.n
 
     @property
     def coef(self) -> Series:
         """The coefficients. A posterior's are its means."""
-        return self._by_term(self._fitted.without_dropped(self._fitted.inference.coef), "coef")
+        return self._by_term(
+            self._regression.without_dropped(self._regression.inference.coef), "coef"
+        )
 
     @property
     def cov(self) -> DataFrame:
         """The covariance of the coefficients."""
-        fitted, names = self._fitted, self._fitted.design.names
+        regression, names = self._regression, self._regression.design.names
         if len(names) > limits.COLUMNS + 1:
             raise BayeslinError(
                 f"The covariance of {len(names):,} coefficients is too large to form."
             )
-        cov = fitted.without_dropped(fitted.without_dropped(fitted.inference.cov).T)
+        cov = regression.without_dropped(regression.without_dropped(regression.inference.cov).T)
         return labels.matrix(cov, names, names)
 
     @property
     def sigma(self) -> float:
         """The standard deviation of the noise, for a row of weight 1."""
-        return self._fitted.inference.sigma
+        return self._regression.inference.sigma
 
     @property
     def fvu(self) -> float:
         """The fraction of the variance that is left unexplained, 1 − R²."""
-        return self._fitted.inference.fvu
+        return self._regression.inference.fvu
 
     @property
     def r2(self) -> float:
         return 1 - self.fvu
 
+    def table(self, level: float = 0.95) -> DataFrame:
+        """A row for each coefficient: `coef`, its `se` or `sd`, `lower`, `upper` and any tests."""
+        columns = self._description.by_coefficient(require_level(level))
+        return labels.frame(columns, self._regression.design.names)
+
     def interval(self, level: float = 0.95) -> DataFrame:
         """Equal-tailed intervals for the coefficients: `lower` and `upper`."""
-        _, _, lower, upper = self._fitted.coefficients(require_level(level))
-        return labels.frame({"lower": lower, "upper": upper}, self._fitted.design.names)
+        _, _, lower, upper = self._regression.coefficients(require_level(level))
+        return labels.frame({"lower": lower, "upper": upper}, self._regression.design.names)
 
     @cached_property
     def _in_sample(self) -> tuple[Any, Array, Array]:
         positions, values, residuals = predictions.in_sample(
-            self._fitted, "Each row's fitted value"
+            self._regression, "Each row's fitted value"
         )
-        return labels.row_labels(self._fitted.rows("").source.index, positions), values, residuals
+        return (
+            labels.row_labels(self._regression.rows("").source.index, positions),
+            values,
+            residuals,
+        )
 
     @property
     def fitted(self) -> Series:
@@ -126,23 +137,25 @@ class Result[I: Inference](Printable):
         observation. `extrapolated` marks rows beyond the data's range or leverage. A row with
         a missing value gives NaN.
         """
-        fitted, level = self._fitted, require_level(level)
+        regression, level = self._regression, require_level(level)
         if new is None:
-            rows = fitted.rows("predict() without new rows")
+            rows = regression.rows("predict() without new rows")
         else:
-            rows = bind_new(fitted.design, new, {"weights": weights}, also=fitted.scale_design)
-        work = partial(predictions.predict_all, fitted.detached(), level=level)
-        parts = list(rows.map(work, fitted.basis.shift, empty=True))
+            rows = bind_new(
+                regression.design, new, {"weights": weights}, also=regression.inference.scale_design
+            )
+        work = partial(predictions.predict_all, regression.detached(), level=level)
+        parts = list(rows.map(work, regression.basis.shift, empty=True))
         values = np.hstack([np.empty((5, 0)), *(part.values for part in parts)])
         table = labels.matrix(values.T, rows.source.index, Prediction._fields, copy=False)
         table["extrapolated"] = np.concatenate(
             [np.empty(0, bool), *(part.extrapolated for part in parts)]
         )
         inestimable = sum(part.inestimable for part in parts)
-        table.attrs["notes"] = predictions.prediction_notes(fitted, rows, inestimable)
-        table.attrs["scale"] = fitted.design.response
-        if fitted.design.transforms_response:
-            table.columns.name = fitted.design.response
+        table.attrs["notes"] = predictions.prediction_notes(regression, rows, inestimable)
+        table.attrs["scale"] = regression.design.response
+        if regression.design.transforms_response:
+            table.columns.name = regression.design.response
         return table
 
     def estimate(self, expression: str | Sequence[str], level: float = 0.95) -> Series | DataFrame:
@@ -150,14 +163,14 @@ class Result[I: Inference](Printable):
 
         A list of them gives a table.
         """
-        fitted, texts = (
-            self._fitted,
+        regression, texts = (
+            self._regression,
             [expression] if isinstance(expression, str) else list(expression),
         )
-        forms = np.array([hypotheses.combination(text, fitted.design.names) for text in texts])
-        forms = forms.reshape(len(texts), len(fitted.design.names) + 1)
-        value, se, lower, upper = fitted.estimate(
-            hypotheses.targets_of(fitted, forms), require_level(level)
+        forms = np.array([hypotheses.combination(text, regression.design.names) for text in texts])
+        forms = forms.reshape(len(texts), len(regression.design.names) + 1)
+        value, se, lower, upper = regression.estimate(
+            hypotheses.functions_of(regression, forms), require_level(level)
         )
         constant = forms[:, -1]
         estimates = Estimates(value + constant, se, lower + constant, upper + constant)
@@ -165,8 +178,8 @@ class Result[I: Inference](Printable):
 
     def _over(self, data: Any) -> Rows:
         if data is None:
-            return self._fitted.rows("An average over the rows, unless given data=,")
-        return bind_new(self._fitted.design, data, {})
+            return self._regression.rows("An average over the rows, unless given data=,")
+        return bind_new(self._regression.design, data, {})
 
     def slope(
         self,
@@ -185,7 +198,7 @@ class Result[I: Inference](Printable):
         from bayeslin.analysis.effects import slope
 
         level = require_level(level)
-        return _effects(slope(self._fitted, self._over(data), column, at, by, level), column)
+        return _effects(slope(self._regression, self._over(data), column, at, by, level), column)
 
     def contrast(
         self,
@@ -205,29 +218,25 @@ class Result[I: Inference](Printable):
         from bayeslin.analysis.effects import contrast
 
         level = require_level(level)
-        effects = contrast(self._fitted, self._over(data), column, value, vs, at, by, level)
+        effects = contrast(self._regression, self._over(data), column, value, vs, at, by, level)
         return _effects(effects, column)
 
-    def check(self) -> "Checks":
+    def check(self) -> Checks:
         """Look at the model's assumptions, and say what matters and what to do about it."""
-        return self._checks(getattr(self, "se_kind", "classical"))
-
-    def _checks(self, errors: str) -> "Checks":
         from bayeslin.analysis.checks.suite import check
-        from bayeslin.results.diagnostics import Checks
 
-        return Checks(self.formula, tuple(check(self._fitted, errors)))
+        return Checks(self.formula, tuple(check(self._regression)))
 
     def plot(self, kind: str = "fit", *, level: float = 0.95, ax: Any = None) -> "Figure":
         """One of "fit", "coefficients", "residuals", or a posterior's "prior" or "predictive"."""
-        return draw({self._LABEL: self._fitted}, kind, level, ax)
+        return draw([self._description], kind, level, ax)
 
     def update(self, rows: Any, *, weights: Any = None, counts: Any = None) -> Self:
         """The fit on the old rows and these, from the sums of the old alone.
 
         Levels, centres and knots stay frozen. Columns that gave weights or counts give them again.
         """
-        fitted, solution = self._fitted, self._fitted.solution
+        regression, solution = self._regression, self._regression.solution
         self._require_updatable()
         roles = {"weights": weights, "counts": counts}
         for role in roles.keys() & solution.roles.keys():
@@ -235,29 +244,25 @@ class Result[I: Inference](Printable):
             if roles[role] is None and name is None:
                 raise BayeslinError(f"The fit had {role}, so the new rows need {role}= too.")
             roles[role] = name if roles[role] is None else roles[role]
-        new = bind_new(fitted.design, rows, roles, response=True, missing=solution.missing)
+        new = bind_new(regression.design, rows, roles, response=True, missing=solution.missing)
         extended = extend(solution, new)
-        domain = fitted.domain + domain_of(extended.basis, new)
+        domain = regression.domain + domain_of(extended.basis, new)
         return type(self)(replace(self._refitted(extended), known_domain=domain))._announced()
 
     def _require_updatable(self) -> None:
-        if self._fitted.solution.moments is None:
+        if self._regression.solution.moments is None:
             raise BayeslinError(
                 "A fit with more columns than rows keeps no Gram matrix to add to. Fit again on "
                 "all the rows."
             )
 
-    def _refitted(self, solution: Solution) -> Fitted[I]:
-        raise NotImplementedError
+    def _refitted(self, solution: Solution) -> Regression[I]:
+        raise BayeslinError("This kind of fit cannot take new rows. Fit again on all of them.")
 
 
-def draw(fits: Mapping[str, Fitted[Any]], kind: str, level: float, ax: Any) -> "Figure":
-    from bayeslin.analysis import figures
-
-    bayesian = any(hasattr(fitted.inference, "draws") for fitted in fits.values())
-    choices = figures.OF_A_POSTERIOR if bayesian else figures.OF_ANY_FIT
-    require_choice("kind", kind, choices)
-    return choices[kind](fits, require_level(level), ax)
+def draw(fits: Sequence[Description[Inference]], kind: str, level: float, ax: Any) -> "Figure":
+    require_choice("kind", kind, choices := fits[-1].plots())
+    return choices[kind]({fit.label: fit.regression for fit in fits}, require_level(level), ax)
 
 
 def _labelled(estimates: Estimates, name: Any, index: Any) -> Series | DataFrame:

@@ -1,14 +1,19 @@
 """The two fits side by side."""
 
 import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from bayeslin.analysis.differences import Differences
+from bayeslin.analysis.prior_influence.differences import Differences
+from bayeslin.errors import BayeslinError
+from bayeslin.moments.inference import Inference
 from bayeslin.render.document import Document, Paragraph
 from bayeslin.render.text import encodable, printable
-from bayeslin.results import labels, summaries
+from bayeslin.reporting.comparison import ComparisonDescription
+from bayeslin.reporting.description import Description
+from bayeslin.results import labels
 from bayeslin.results.base import Result, draw
 from bayeslin.results.fit import Fit
 from bayeslin.results.labels import DataFrame, require_level
@@ -38,19 +43,11 @@ class Comparison(Printable):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self.ols.notes + self.bayes.notes))
-
-    @property
-    def _fits(self) -> list[Result[Any]]:
-        return [self.ols, self.bayes]
-
-    @property
-    def _inputs(self) -> list[str]:
-        return [*self.ols._inputs, *self.bayes._inputs]
+        return self._description.notes
 
     @cached_property
-    def _differences(self) -> Differences:
-        return Differences(self.ols._fitted, self.bayes._fitted)
+    def _description(self) -> ComparisonDescription:
+        return ComparisonDescription(self.ols._description, self.bayes._description)
 
     def table(self, level: float = 0.95) -> DataFrame:
         """For each term: both estimates and intervals, `p` beside `prob_sign`, and how they differ.
@@ -58,17 +55,17 @@ class Comparison(Printable):
         `shift` is the posterior mean less the least-squares estimate, in standard errors, and
         `width_ratio` is the posterior's interval over least squares'.
         """
-        both = Differences(self.ols._fitted, self.bayes._fitted, require_level(level))
+        both = Differences(self.ols._regression, self.bayes._regression, require_level(level))
         columns = dict(zip(("ols", "ols_se", "ols_lower", "ols_upper"), both.ols, strict=True))
-        columns["p"] = self.ols._fitted.inference.p
+        columns["p"] = self.ols._regression.inference.p
         columns |= zip(("bayes", "bayes_sd", "bayes_lower", "bayes_upper"), both.bayes, strict=True)
         columns["prob_sign"] = both.sign_probability
         columns |= zip(("shift", "width_ratio"), both.shift_and_ratio, strict=True)
-        return labels.frame(columns, self.ols._fitted.design.names)
+        return labels.frame(columns, self.ols._regression.design.names)
 
     def explain(self) -> Summary:
         """Each difference that matters, traced to its cause."""
-        sentences = self._differences.explanation()
+        sentences = self._description.explanation
         text = Summary(encodable("\n".join(map(printable, sentences)), sys.stdout))
         text.document = Document("", [*map(Paragraph, sentences)])
         return text
@@ -78,13 +75,43 @@ class Comparison(Printable):
         return self.bayes.sensitivity(level)
 
     def check(self) -> "Checks":
-        """As the posterior's, which include those of least squares."""
-        return self.bayes._checks(self.ols.se_kind)
+        """The checks of both fits. A problem with either is a problem."""
+        from bayeslin.analysis.checks.suite import check
+        from bayeslin.results.diagnostics import Checks
+
+        return Checks(self.formula, tuple(check(self.ols._regression, self.bayes._regression)))
 
     def plot(self, kind: str = "coefficients", *, level: float = 0.95, ax: Any = None) -> "Figure":
         """One of "coefficients", "fit", "residuals", "prior" and "predictive"."""
-        return draw({fit._LABEL: fit._fitted for fit in (self.ols, self.bayes)}, kind, level, ax)
+        return draw(descriptions_of(self)[0], kind, level, ax)
 
     def _document(self) -> Document:
-        parts = summaries.of_comparison(self._differences)
-        return summaries.document("Least squares and Bayesian fits", self, parts)
+        return self._description.summary()
+
+
+def descriptions_of(
+    result: Result[Inference] | Comparison,
+) -> tuple[list[Description[Inference]], ComparisonDescription | None]:
+    """Each fit of a result, and their comparison if there are two."""
+    if isinstance(result, Comparison):
+        return [result.ols._description, result.bayes._description], result._description
+    return [result._description], None
+
+
+def named_fits(models: Any) -> dict[str, Description[Inference]]:
+    """Results by name, with a comparison as its two fits."""
+    if not isinstance(models, Mapping):
+        listing = models if isinstance(models, Sequence) else [models]
+        models = {f"({i + 1})": model for i, model in enumerate(listing)}
+    named: dict[str, Description[Inference]] = {}
+    for name, model in models.items():
+        if not isinstance(model, Result | Comparison):
+            raise BayeslinError(
+                f"{name} is a {type(model).__name__}, not a fit from ols, bayes or ridge."
+            )
+        fits, comparison = descriptions_of(model)
+        prefix = f"{name}: " * (len(models) > 1)
+        named |= {prefix + fit.label if comparison else str(name): fit for fit in fits}
+    if not named:
+        raise BayeslinError("There are no models. Pass them as {name: fit}.")
+    return named

@@ -7,19 +7,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeslin.analysis.checks.finding import Finding
-from bayeslin.analysis.sensitivity import SHOWN_SCALES, Sweep
-from bayeslin.errors import counted, unknown
+from bayeslin.analysis.prior_influence.sensitivity import Sweep
+from bayeslin.errors import unknown
 from bayeslin.render import plots
-from bayeslin.render.document import Bullets, Document, Grid, Paragraph, Part
-from bayeslin.render.numbers import estimate, number
+from bayeslin.render.document import Document
+from bayeslin.reporting.diagnostics import check_parts, sensitivity_parts
 from bayeslin.results import labels
 from bayeslin.results.labels import DataFrame
 from bayeslin.results.printable import Printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-MOST_LINES = 12
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,18 +48,8 @@ class Checks(Printable):
     def table(self) -> DataFrame:
         return labels.records({f.name: asdict(f) for f in self.findings}).drop(columns="name")
 
-    def _parts(self) -> list[Part]:
-        parts: list[Part] = []
-        for problem in (True, False):
-            found = [finding for finding in self.findings if finding.problem == problem]
-            lines = [f"{f.name.capitalize()}: {f.message} {f.remedy}".strip() for f in found]
-            passed = "The other checks found none:" if self.problems else "No problem was found:"
-            lead = f"{counted(len(found), 'problem')} found:" if problem else passed
-            parts += [Paragraph(lead), Bullets(lines)] if found else []
-        return parts
-
     def _document(self) -> Document:
-        return Document(f"Checks: {self.formula}", self._parts())
+        return Document(f"Checks: {self.formula}", check_parts(self.findings))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,28 +86,5 @@ class Sensitivity(Printable):
         value, _, lower, upper = (values[near] for values in self._sweep.estimates)
         return plots.sensitivity(self._sweep.scales[near], self._names, value, lower, upper, ax)
 
-    def _parts(self) -> list[Part]:
-        sweep = self._sweep
-        shown = np.isin(sweep.scales, SHOWN_SCALES)
-        values, errors = sweep.estimates.value[shown].T, sweep.estimates.se[shown].T
-        rows = [
-            [name, *map(estimate, *pair)]
-            for name, *pair in zip(self._names[:50], values, errors, strict=False)
-        ]
-        header = ["", *(f"×1/{1 / s:g}" if s < 1 else f"×{s:g}" for s in SHOWN_SCALES)]
-        caption = "Posterior means with the scale of every coefficient's prior multiplied."
-        near = sorted(
-            (t for t in sweep.tips if 0.1 < t.scale < 10), key=lambda t: abs(np.log(t.scale))
-        )
-        tips = [
-            f"{self._names[tip.coefficient]}: at {number(tip.scale, 2)} times the stated scales, "
-            f"{tip.change}."
-            for tip in near[:MOST_LINES]
-        ]
-        low, high = max(sweep.scales[0], 0.1), min(sweep.scales[-1], 10)
-        steady = f"No conclusion tips between {low:g} and {high:g} times the stated scales."
-        lines = [*(sweep.conflicts or ["No prior conflicts with the data."]), *(tips or [steady])]
-        return [Grid(header, rows, caption), Bullets(lines)]
-
     def _document(self) -> Document:
-        return Document("Sensitivity to the priors", self._parts())
+        return Document("Sensitivity to the priors", sensitivity_parts(self._names, self._sweep))

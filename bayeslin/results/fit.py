@@ -5,19 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslin.analysis import hypotheses
-from bayeslin.analysis.fitted import Fitted
+from bayeslin.analysis.regression import Regression
 from bayeslin.arrays import Array
 from bayeslin.design.rows import Block
 from bayeslin.errors import BayeslinError, warn
 from bayeslin.least_squares.inference import FTest, LeastSquares
 from bayeslin.least_squares.influence import Influence, dfbetas_map
+from bayeslin.least_squares.normal_equations import adjusted_r_squared
 from bayeslin.least_squares.sandwich import FULL_LEVERAGE
-from bayeslin.moments.solving import Solution, pivoted
-from bayeslin.render.document import Document
-from bayeslin.render.plots.series import LEAST_SQUARES
-from bayeslin.results import labels, summaries
+from bayeslin.least_squares.solving import pivoted
+from bayeslin.moments.solution import Solution
+from bayeslin.reporting.least_squares import LeastSquaresDescription
+from bayeslin.results import labels
 from bayeslin.results.base import Result
-from bayeslin.results.labels import DataFrame, Series, require_level
+from bayeslin.results.labels import DataFrame, Series
 
 DFBETAS_CELLS = 200_000_000
 
@@ -26,102 +27,94 @@ DFBETAS_CELLS = 200_000_000
 class Fit(Result[LeastSquares]):
     """A least-squares fit. Every test and interval uses its own kind of standard error."""
 
-    _LABEL = LEAST_SQUARES
+    _DESCRIPTION = LeastSquaresDescription
 
     @property
     def se(self) -> Series:
         """The standard errors."""
-        return self._by_term(self._fitted.inference.se, "se")
+        return self._by_term(self._regression.inference.se, "se")
 
     @property
     def se_kind(self) -> str:
         """The kind of standard error: "classical", "HC3", "CR2" and so on."""
-        sandwich = self._fitted.inference.sandwich
-        return sandwich.kind if sandwich else "classical"
+        return self._regression.inference.se_kind
 
     @property
     def t(self) -> Series:
-        return self._by_term(self._fitted.inference.t, "t")
+        return self._by_term(self._regression.inference.t, "t")
 
     @property
     def p(self) -> Series:
         """Two-sided p-values, from Student's t."""
-        return self._by_term(self._fitted.inference.p, "p")
+        return self._by_term(self._regression.inference.p, "p")
 
     @property
     def df_resid(self) -> int:
         """n − rank."""
-        return self._fitted.basis.df_resid
+        return self._regression.basis.df_resid
 
     @property
     def adj_r2(self) -> float:
-        return 1 - self._fitted.inference.adjusted_fvu
+        return adjusted_r_squared(self._regression.basis)
 
     @property
     def mse(self) -> float:
         """RSS/n."""
-        return self._fitted.basis.rss / self.n
+        return self._regression.basis.rss / self.n
 
     @property
     def f(self) -> float:
         """The F statistic for the hypothesis that every slope is 0."""
-        return self._fitted.inference.overall.f
+        return self._regression.inference.overall.f
 
     @property
     def f_p(self) -> float:
-        return self._fitted.inference.overall.p
+        return self._regression.inference.overall.p
 
     @property
     def loglik(self) -> float:
-        return self._fitted.inference.loglik
+        return self._regression.inference.loglik
 
     @property
     def aic(self) -> float:
         """It counts the coefficients and not σ, as statsmodels does. R's is greater by 2."""
-        return self._fitted.inference.aic
+        return self._regression.inference.aic
 
     @property
     def bic(self) -> float:
-        return self._fitted.inference.bic
-
-    def table(self, level: float = 0.95) -> DataFrame:
-        """`coef`, `se`, `t`, `p`, `lower` and `upper` for each coefficient."""
-        inference = self._fitted.inference
-        coef, se, lower, upper = self._fitted.coefficients(require_level(level))
-        columns = {"coef": coef, "se": se, "t": inference.t, "p": inference.p}
-        return labels.frame(columns | {"lower": lower, "upper": upper}, self._fitted.design.names)
+        return self._regression.inference.bic
 
     def test(self, hypothesis: str | list[str]) -> Series:
         """The joint Wald test of ["a = 0", "b = c"] and the like: `f`, `df`, `df_resid`, `p`."""
-        test = hypotheses.joint_test(self._fitted, hypothesis)
+        test = hypotheses.joint_test(self._regression, hypothesis)
         if np.isnan(test.f):
             warn(f"The test of {hypothesis} is undefined: the fit's covariance is singular there.")
         return labels.series(test, FTest._fields, "test")
 
     def _for_slopes(self, values: Array, name: str) -> Series:
-        return self._by_term(values, name).iloc[1 - self._fitted.basis.first :]
+        return self._by_term(values, name).iloc[self._regression.basis.slopes]
 
     @property
     def standardized(self) -> Series:
         """The slopes in standard deviations of the response for each one of their columns."""
-        basis = self._fitted.basis
-        sizes = basis.column_lengths[basis.first :] / (basis.tss**0.5 or np.nan)
-        return self._for_slopes(self._fitted.inference.coef * sizes, "standardized")
+        basis = self._regression.basis
+        sizes = basis.column_lengths[basis.coefficient_columns] / (basis.tss**0.5 or np.nan)
+        return self._for_slopes(self._regression.inference.coef * sizes, "standardized")
 
     @property
     def vif(self) -> Series:
         """Variance inflation: 1/(1 − R²) of each slope's column on the others."""
         from bayeslin.analysis.anova import variance_inflation
 
-        basis = self._fitted.basis
-        return self._for_slopes(variance_inflation(basis)[basis.first :], "vif")
+        basis = self._regression.basis
+        return self._for_slopes(variance_inflation(basis)[basis.coefficient_columns], "vif")
 
     @property
     def partial_r2(self) -> Series:
         """For each term, the share that it explains of what the others leave (type II)."""
         from bayeslin.analysis.anova import anova
 
-        *terms, (_, residual) = anova(self._fitted, 2).items()
+        *terms, (_, residual) = anova(self._regression, 2).items()
         shares = [line.sum_sq / (line.sum_sq + residual.sum_sq or np.nan) for _, line in terms]
         return labels.series(shares, tuple(term for term, _ in terms), "partial_r2")
 
@@ -130,8 +123,8 @@ class Fit(Result[LeastSquares]):
 
         `dfbetas_<term>` is the row's effect on each coefficient, in classical standard errors.
         """
-        basis, rows = self._fitted.basis, self._fitted.rows("influence()").positioned()
-        terms = self._fitted.design.names if dfbetas else ()
+        basis, rows = self._regression.basis, self._regression.rows("influence()").positioned()
+        terms = self._regression.design.names if dfbetas else ()
         if (rows.source.size or basis.n) * len(terms) > DFBETAS_CELLS:
             raise BayeslinError(
                 f"DFBETAS for {basis.n:,} rows and {len(terms):,} coefficients pass the limit of "
@@ -155,16 +148,13 @@ class Fit(Result[LeastSquares]):
 
     def _require_updatable(self) -> None:
         super()._require_updatable()
-        if self._fitted.inference.sandwich:
+        if self._regression.inference.sandwich:
             raise BayeslinError(
                 f"{self.se_kind} standard errors need the old rows' residuals, which new rows "
                 "change. Fit again on all the rows, or update a fit with classical errors."
             )
 
-    def _refitted(self, solution: Solution) -> Fitted[LeastSquares]:
-        minimum_norm = self._fitted.inference.minimum_norm
+    def _refitted(self, solution: Solution) -> Regression[LeastSquares]:
+        minimum_norm = self._regression.inference.minimum_norm
         solution = pivoted(solution) if minimum_norm else solution
-        return Fitted(solution, LeastSquares(solution.basis, None, minimum_norm))
-
-    def _document(self) -> Document:
-        return summaries.document("Least squares", self, summaries.of_least_squares(self._fitted))
+        return Regression(solution, LeastSquares(solution.basis, None, minimum_norm))

@@ -15,6 +15,7 @@ type DataFrame = Any
 
 @lru_cache(maxsize=64)
 def _index(names: tuple[str, ...]) -> Any:
+    """Building one is slow. Each Series gets a view, which has a name of its own."""
     import pandas as pd
 
     return pd.Index(names)
@@ -24,7 +25,7 @@ def series(values: Array | Sequence[float], names: Any, name: str | None = None)
     """A new Series each time, so that nothing the user does to one reaches the result."""
     import pandas as pd
 
-    index = _index(names) if isinstance(names, tuple) else names
+    index = _index(names).view() if isinstance(names, tuple) else names
     return pd.Series(np.array(values), index, name=name, copy=False)
 
 

@@ -5,17 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayeslin.analysis.degree import Choice
-from bayeslin.analysis.fitted import Fitted
+from bayeslin.analysis.regression import Regression
+from bayeslin.analysis.selection.degree import Choice
 from bayeslin.design.formula.expressions import variables
 from bayeslin.design.rows import Block, Rows
 from bayeslin.least_squares.folds import TEST, Folds
 from bayeslin.least_squares.inference import LeastSquares
-from bayeslin.moments.solving import solve
+from bayeslin.least_squares.solving import solve
 from bayeslin.render import plots
 from bayeslin.render.document import Document, Grid, Paragraph, Part
 from bayeslin.render.numbers import estimate, number
-from bayeslin.results import labels, summaries
+from bayeslin.reporting.description import document
+from bayeslin.results import labels
 from bayeslin.results.fit import Fit
 from bayeslin.results.labels import DataFrame, Series
 from bayeslin.results.printable import Printable
@@ -51,7 +52,7 @@ class _Folded(Printable):
             return "leave-one-out"
         if self._folds.in_order:
             return f"{self._folds.count - 1} folds in time order"
-        grouped = "groups" in self._rows.reader.screen.roles
+        grouped = "groups" in self._rows.builder.mask.roles
         return f"{self._folds.count} folds{' of whole groups' * grouped}"
 
 
@@ -69,7 +70,7 @@ class CrossValidation(_Folded):
             f"(standard error {number(self.se, 2)}). On the rows fitted it is "
             f"{number(self.training_mse)}."
         )
-        return summaries.document("Cross-validation", self, [Paragraph(text)])
+        return document("Cross-validation", self.formula, [Paragraph(text)], self.notes)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,9 +101,11 @@ class DegreeSelection(_Folded):
 
     def _powers(self) -> dict[str, float]:
         name = self._choice.family.variable.label
-        values = self._choice.in_original_units(self.fit._fitted.inference.coef)
+        values = self._choice.in_original_units(self.fit._regression.inference.coef)
         names = ["Intercept", name, *(f"I({name} ** {k})" for k in range(2, self.degree + 1))]
-        return dict(list(zip(names, values, strict=True))[self.fit._fitted.design.first :])
+        return dict(
+            list(zip(names, values, strict=True))[self.fit._regression.design.coefficient_columns]
+        )
 
     @property
     def polynomial(self) -> Series:
@@ -112,13 +115,13 @@ class DegreeSelection(_Folded):
 
     def plot(self, *, ax: Any = None) -> "Figure":
         """Training and validation error by degree, beside the data and some fitted curves."""
-        from bayeslin.analysis.figures import partial_effect
         from bayeslin.analysis.sample import sample_rows
+        from bayeslin.reporting.figures import partial_effect
 
-        choice, scores, chosen = self._choice, self._choice.scores, self.fit._fitted
+        choice, scores, chosen = self._choice, self._choice.scores, self.fit._regression
         degrees = np.arange(1, len(scores.mse) + 1)
         others = {d: solve(choice.family.rows(d)) for d in {1, len(degrees)} - {self.degree}}
-        fits = {str(d): Fitted(other, LeastSquares(other.basis)) for d, other in others.items()}
+        fits = {str(d): Regression(other, LeastSquares(other.basis)) for d, other in others.items()}
         fits[str(self.degree)] = chosen
         [column] = variables(choice.family.variable)
         panel = partial_effect(fits, sample_rows(chosen, "This plot"), column, 0.95)
@@ -154,4 +157,4 @@ class DegreeSelection(_Folded):
             Grid(["Degree", "Held-out MSE", "Std. error", "Training MSE", ""], rows),
             Grid(["In original units", "Coefficient"], powers),
         ]
-        return summaries.document("Choice of degree", self, parts)
+        return document("Choice of degree", self.formula, parts, self.notes)

@@ -14,7 +14,7 @@ import numpy as np
 from bayeslin.errors import BayeslinError
 from bayeslin.render.files import atomic_path, require_not_read
 from bayeslin.results.base import Result
-from bayeslin.results.comparison import Comparison
+from bayeslin.results.comparison import Comparison, descriptions_of
 from bayeslin.storage import schema
 from bayeslin.storage.migrations import MIGRATIONS
 from bayeslin.version import __version__
@@ -34,7 +34,9 @@ def save(result: Result[Any] | Comparison, path: str | os.PathLike[str]) -> None
             f"save takes a result of ols, bayes, ridge or compare, not a {type(result).__name__}. "
             "For select_degree, save its .fit."
         )
-    require_not_read(path, result._inputs)
+    require_not_read(
+        path, [f for fit in descriptions_of(result)[0] for f in fit.regression.solution.inputs]
+    )
     content = {"format": FORMAT, "version": VERSION, "written_by": __version__}
     content |= schema.write(result)
     with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:

@@ -7,15 +7,16 @@ field has a default. Any other change needs a new version, and a migration.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
-from bayeslin.analysis.fitted import Fitted
+from bayeslin.analysis.regression import Regression
 from bayeslin.bayesian import priors
 from bayeslin.bayesian.draws import Draws, Sampling
 from bayeslin.bayesian.exact.posterior import Exact
 from bayeslin.bayesian.mcmc.diagnostics import Diagnostics
 from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.bayesian.model import Gaussian, Model, Specification
+from bayeslin.bayesian.posterior import PosteriorInference
 from bayeslin.design.formula import transforms
 from bayeslin.design.formula.contrasts import Coding
 from bayeslin.design.formula.parser import parse_formula
@@ -27,10 +28,10 @@ from bayeslin.least_squares.sandwich import Sandwich
 from bayeslin.least_squares.spectrum import Spectrum
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.domain import Domain
-from bayeslin.moments.solving import Solution
-from bayeslin.moments.sums import Census, Moments
+from bayeslin.moments.solution import Solution
+from bayeslin.moments.sums import Moments, RowCounts
 from bayeslin.results.base import Result
-from bayeslin.results.comparison import Comparison
+from bayeslin.results.comparison import Comparison, descriptions_of
 from bayeslin.results.fit import Fit
 from bayeslin.results.posterior import Posterior
 from bayeslin.results.ridge import RidgeFit
@@ -138,7 +139,7 @@ DESIGN = Section(
     kinds=Pairs(),
     state=Pairs(STATE),
 )
-COUNTS = Section(Census, "n log_weights dropped", dropped=Pairs())
+COUNTS = Section(RowCounts, "n log_weights dropped", dropped=Pairs())
 READING = Section(Solution, "notes roles missing", roles=Pairs())
 MOMENTS = Section(
     Moments, "gram low shift rounding", rounding=Section(Rounding, "columns squares exact weight")
@@ -186,17 +187,17 @@ FITS = Tagged({"least_squares": LEAST_SQUARES, "ridge": RIDGE, "exact": EXACT, "
 def write(result: Result[Any] | Comparison) -> Content:
     """The two fits of a comparison share their data, if they came from one pass."""
     data, fits, bases = list[Content](), list[Content](), list[Basis]()
-    for fitted in (fit._fitted for fit in result._fits):
-        solution, basis = fitted.solution, fitted.basis
+    for regression in (fit.regression for fit in descriptions_of(result)[0]):
+        solution, basis = regression.solution, regression.basis
         if basis not in bases:
             sections = {"design": DESIGN.write(solution.design), "reading": READING.write(solution)}
-            sections |= {"counts": COUNTS.write(basis.census), "basis": BASIS.write(basis)}
+            sections |= {"counts": COUNTS.write(basis.row_counts), "basis": BASIS.write(basis)}
             moments = solution.moments and MOMENTS.write(solution.moments)
-            data.append(sections | {"moments": moments, "domain": DOMAIN.write(fitted.domain)})
+            data.append(sections | {"moments": moments, "domain": DOMAIN.write(regression.domain)})
             bases.append(basis)
-        fits.append(FITS.write(fitted.inference) | {"data": bases.index(basis)})
+        fits.append(FITS.write(regression.inference) | {"data": bases.index(basis)})
         if fits[-1]["type"] in ("exact", "sampled"):
-            fits[-1]["model"] = MODEL.write(fitted.inference.model)
+            fits[-1]["model"] = MODEL.write(cast(PosteriorInference, regression.inference).model)
     return {"data": data, "fits": fits}
 
 
@@ -211,8 +212,8 @@ def _solution(saved: Content) -> Solution:
     solution: Solution = READING.read(
         saved["reading"],
         design=DESIGN.read(saved["design"]),
-        basis=BASIS.read(saved["basis"], census=counts),
-        moments=saved["moments"] and MOMENTS.read(saved["moments"], census=counts),
+        basis=BASIS.read(saved["basis"], row_counts=counts),
+        moments=saved["moments"] and MOMENTS.read(saved["moments"], row_counts=counts),
         rows=None,
     )
     return solution
@@ -221,9 +222,9 @@ def _solution(saved: Content) -> Solution:
 def _fit(saved: Content, solution: Solution, domain: Domain) -> Result[Any]:
     section, basis = FITS.sections[saved["type"]], solution.basis
     if saved["type"] == "least_squares":
-        return Fit(Fitted(solution, section.read(saved, basis=basis), domain))
+        return Fit(Regression(solution, section.read(saved, basis=basis), domain))
     if saved["type"] == "ridge":
         spectrum = Spectrum.of(basis, saved["standardize"])
-        return RidgeFit(Fitted(solution, section.read(saved, spectrum=spectrum), domain))
+        return RidgeFit(Regression(solution, section.read(saved, spectrum=spectrum), domain))
     model = MODEL.read(saved["model"], basis=basis, names=solution.design.names)
-    return Posterior(Fitted(solution, section.read(saved, model=model), domain))
+    return Posterior(Regression(solution, section.read(saved, model=model), domain))

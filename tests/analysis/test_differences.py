@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayeslin as bl
-from bayeslin.analysis.pulls import pulls
+from bayeslin.analysis.prior_influence.shifts import prior_shifts
 
 FORMULA, PRIOR = "mpg ~ wt + hp + am", {"wt": bl.Normal(-6, 0.5)}
 
@@ -35,7 +35,8 @@ def test_one_terms_prior_is_named_when_it_moves_another(mtcars):
 def test_the_priors_pulls_add_up_to_the_shift(mtcars, priors):
     both = bl.compare(FORMULA, mtcars, priors=priors)
     assert_allclose(
-        sum(pulls(both.bayes._fitted.inference).values()), both.bayes.coef - both.ols.coef
+        sum(prior_shifts(both.bayes._regression.inference).values()),
+        both.bayes.coef - both.ols.coef,
     )
 
 

@@ -188,3 +188,13 @@ def test_no_rows(eight):
             bl.ols(formula, eight[:0])
         with pytest.raises(bl.BayeslinError, match="8 with y missing"):
             bl.ols(formula, eight.assign(y=np.nan))
+
+
+def test_naming_one_index_names_no_other(eight):
+    bl.ols("y ~ x", eight).coef.index.name = "term"
+    assert bl.ols("y ~ x", eight).coef.index.name is None
+
+
+def test_a_factor_in_one_column_leaves_the_curve_of_another_smooth(eight):
+    figure = bl.ols("y ~ x + sex", eight.assign(sex=eight.g)).plot()
+    assert max(len(line.get_xdata()) for line in figure.axes[0].lines) == 120

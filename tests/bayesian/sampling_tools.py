@@ -9,7 +9,7 @@ from bayeslin.bayesian.noise import with_scale
 from bayeslin.bayesian.presets import build_model, specify
 from bayeslin.design.binding import bind
 from bayeslin.design.formula.parser import parse_formula
-from bayeslin.moments.solving import solve
+from bayeslin.least_squares.solving import solve
 
 USUAL = Sampling(1000, 4, 1)
 

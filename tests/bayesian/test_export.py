@@ -9,7 +9,6 @@ from bayeslin.bayesian import export
 from bayeslin.bayesian.draws import Sampling
 from bayeslin.bayesian.exact.posterior import Exact
 from bayeslin.bayesian.export import to_arviz
-from bayeslin.bayesian.loo import leave_one_out
 from bayeslin.bayesian.mcmc.posterior import sample_posterior
 from bayeslin.bayesian.priors import Flat, HalfNormal, Horseshoe, Normal
 from bayeslin.errors import BayeslinError
@@ -34,7 +33,7 @@ def test_arviz_works_on_the_tree(auto, engine):
     terms = [f"coef[{name}]" for name in posterior.model.names[:3]]
     assert list(summary.index) == [*terms, "sigma", "r2"]
     assert np.abs((summary["mean"][:3] - posterior.coef[:3]) / posterior.se[:3]).max() < 0.15
-    assert az.loo(tree).elpd == pytest.approx(leave_one_out(posterior, rows).elpd, abs=0.4)
+    assert az.loo(tree).elpd == pytest.approx(posterior.loo(rows).elpd, abs=0.4)
     worse = to_arviz(*fit(engine, "mpg ~ year", auto), log_likelihood=True)
     assert list(az.compare({"worse": worse, "better": tree}).index) == ["better", "worse"]
     assert az.psense_summary(tree)["prior"].astype(float).max() < 0.05

@@ -10,11 +10,10 @@ import statsmodels.formula.api as smf
 from scipy import stats
 from scipy.special import logsumexp
 
-from bayeslin.bayesian import loo
 from bayeslin.bayesian.draws import Sampling
 from bayeslin.bayesian.exact.posterior import Exact
 from bayeslin.bayesian.export import to_arviz
-from bayeslin.bayesian.loo import leave_one_out
+from bayeslin.bayesian.mcmc import loo
 from bayeslin.bayesian.mcmc.posterior import sample_posterior
 from bayeslin.bayesian.priors import HalfCauchy, Normal
 from bayeslin.errors import BayeslinError
@@ -23,7 +22,7 @@ from tests.bayesian.sampling_tools import USUAL, build, linear
 
 def exact_loo(*arguments, **options):
     model, rows = build(*arguments, **options)
-    return leave_one_out(Exact(model, USUAL), rows)
+    return Exact(model, USUAL).loo(rows)
 
 
 def log_evidence(x, y, w):
@@ -100,7 +99,7 @@ def test_a_factor_of_many_levels_is_never_expanded():
     data = pd.DataFrame({"g": random.integers(300, size=60_000), "y": random.normal(size=60_000)})
     model, rows = build("y ~ C(g)", data)
     tracemalloc.start()
-    found = leave_one_out(Exact(model, USUAL), rows)
+    found = Exact(model, USUAL).loo(rows)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert found.p == pytest.approx(300, rel=0.02)
@@ -110,13 +109,13 @@ def test_a_factor_of_many_levels_is_never_expanded():
 def test_psis_equals_arviz_with_or_without_smoothing_even_weights(monkeypatch):
     model, rows = build("y ~ x0", linear(100, [1]), noise="student", counts=np.arange(100) % 2 + 1)
     posterior = sample_posterior(model, Sampling(500, 2, 0), rows)
-    found, counts = leave_one_out(posterior, rows), np.arange(100) % 2 + 1
+    found, counts = posterior.loo(rows), np.arange(100) % 2 + 1
     known = az.loo(to_arviz(posterior, rows, log_likelihood=True), pointwise=True, reff=1.0)
     np.testing.assert_allclose([found.elpd, found.se, found.p], [known.elpd, known.se, known.p])
     np.testing.assert_allclose(found.pareto_k.repeat(counts), known.pareto_k, atol=1e-8)
     assert found.troubles() == []
     monkeypatch.setattr(loo, "SMOOTH_ALL_UP_TO", 0)
-    quick = leave_one_out(posterior, rows)
+    quick = posterior.loo(rows)
     assert np.isnan(quick.pareto_k).sum() > 80
     np.testing.assert_allclose(quick.pointwise, found.pointwise, atol=1e-3)
 
@@ -125,5 +124,5 @@ def test_psis_reports_an_influential_row():
     data = linear(30, [1])
     data.loc[0, "y"] = 100
     model, rows = build("y ~ x0", data, Normal(0, 5, lower=-9))
-    found = leave_one_out(sample_posterior(model, Sampling(500, 2, 0), rows), rows)
+    found = sample_posterior(model, Sampling(500, 2, 0), rows).loo(rows)
     assert "Pareto k is above 0.7 for 1 row" in found.troubles()[0]

@@ -23,7 +23,8 @@ from bayeslin.bayesian.mcmc.diagnostics import diagnose
 from bayeslin.bayesian.mcmc.posterior import sample_posterior
 from bayeslin.bayesian.mcmc.whitening import Whitening
 from bayeslin.bayesian.priors import Flat, HalfCauchy, HalfNormal, HalfStudentT, Normal
-from bayeslin.moments.targets import Noise, Targets
+from bayeslin.moments.inference import Noise
+from bayeslin.moments.linear_functions import LinearFunctions
 from tests.bayesian.sampling_tools import USUAL, assert_moments, build, linear, sample
 
 SHORT = Sampling(100, 2, 5)
@@ -52,7 +53,7 @@ def test_reference_prior_gives_least_squares(formula, load):
     names = list(posterior.model.names)
     se, t = fit.bse[names].to_numpy(), stats.t(fit.df_resid)
     assert_moments(posterior, fit.params[names].to_numpy(), se * t.std())
-    ends = np.column_stack(posterior.estimate(Targets(posterior.model.basis), 0.95)[2:])
+    ends = np.column_stack(posterior.estimate(LinearFunctions(posterior.model.basis), 0.95)[2:])
     ess = posterior.diagnostics.ess_tail[:-1]
     error = se * np.sqrt(0.025 * 0.975 / ess) / t.pdf(t.ppf(0.975))
     assert (np.abs(ends - fit.conf_int().loc[names]).max(axis=1) < 4.5 * error).all()
@@ -104,7 +105,7 @@ def test_engines_agree(mtcars, formula, rows, options):
     assert sampled.log_evidence == exact.log_evidence
     assert sampled.fvu == pytest.approx(exact.fvu, abs=0.1 * exact.draws.fvu(model).std())
     assert np.abs((sampled.cov - exact.cov) / np.outer(exact.se, exact.se)).max() < 0.2
-    targets = Targets(model.basis)
+    targets = LinearFunctions(model.basis)
     below = [p.probability_below(targets, exact.coef + exact.se) for p in (sampled, exact)]
     np.testing.assert_allclose(*below, atol=0.03)
 
@@ -114,12 +115,12 @@ def test_predictions_agree_with_the_exact_ones_and_ignore_other_rows(auto):
     posterior, basis = sample_posterior(model, USUAL, rows), model.basis
     (x,), weights = rows.map(lambda block: block.x, basis.shift), np.linspace(0.5, 2, len(auto))
     found, exact = (
-        np.array(p.predict(Targets(basis, x), Noise(weights), 0.9))
+        np.array(p.predict(LinearFunctions(basis, x), Noise(weights), 0.9))
         for p in (posterior, Exact(model, USUAL))
     )
     assert (np.abs(found[:3] - exact[:3]) < 0.05 * (exact[2] - exact[1])).all()
     assert (np.abs(found[3:] - exact[3:]) < 0.02 * (exact[4] - exact[3])).all()
-    alone = posterior.predict(Targets(basis, x[300:301]), Noise(weights[300]), 0.9)
+    alone = posterior.predict(LinearFunctions(basis, x[300:301]), Noise(weights[300]), 0.9)
     np.testing.assert_allclose(np.ravel(alone), found[:, 300], rtol=1e-12)
 
 

@@ -11,7 +11,8 @@ from bayeslin.bayesian.mcmc.posterior import sample_posterior
 from bayeslin.bayesian.noise import noise_statements, scale_columns
 from bayeslin.bayesian.priors import Cauchy, Flat, HalfNormal, Horseshoe, Laplace, Normal, StudentT
 from bayeslin.errors import BayeslinError
-from bayeslin.moments.targets import Noise, Targets
+from bayeslin.moments.inference import Noise
+from bayeslin.moments.linear_functions import LinearFunctions
 from tests.bayesian.sampling_tools import (
     USUAL,
     assert_moments,
@@ -149,7 +150,7 @@ def test_predictive_intervals_follow_the_noise():
     posterior = sample_posterior(model, Sampling(500, 2, 0), rows)
     (block,) = rows.map(lambda block: block, model.basis.shift)
     noise = Noise(1.0, scale_columns(model.specification, block))
-    found = posterior.predict(Targets(model.basis, block.x), noise, 0.95)
+    found = posterior.predict(LinearFunctions(model.basis, block.x), noise, 0.95)
     half_width = np.exp(1.5 * x) * stats.t.ppf(0.975, 3)
     np.testing.assert_allclose((found.upper - found.lower) / 2, half_width, rtol=0.2)
 
@@ -166,7 +167,7 @@ def test_too_many_rows_or_none_are_refused(eight, monkeypatch):
         sample_posterior(model, USUAL, None)
     monkeypatch.setattr(reweighting, "MOST_CELLS", 15)
     with pytest.raises(BayeslinError, match="limit is 15 numbers"):
-        sample_posterior(model, USUAL, rows)
+        reweighting.require_few_rows(rows, 2)
 
 
 @pytest.mark.parametrize(

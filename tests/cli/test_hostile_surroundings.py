@@ -13,7 +13,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import bayeslin as bl
-from bayeslin.analysis import fitting
+from bayeslin.api import fits
 from bayeslin.io import delimited, origin
 from bayeslin.parallel import single_threaded_blas
 from tests.cli.test_commands import AUTO, run
@@ -116,7 +116,7 @@ def test_overlapping_passes_leave_blas_as_it_was():
 
 
 def test_limits_are_checked_before_the_work(monkeypatch):
-    monkeypatch.setattr(fitting, "solve", lambda rows: pytest.fail("it began to solve"))
+    monkeypatch.setattr(fits, "solve", lambda *_: pytest.fail("it began to solve"))
     rows = np.arange(20_000)
     data = {"y": np.sin(rows), "id": rows % 9000, "g": rows % 2000, "firm": rows % 41}
     with pytest.raises(bl.BayeslinError, match=r"8,999 of them from C\(id\).* posterior"):

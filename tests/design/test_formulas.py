@@ -22,7 +22,7 @@ DATA = pd.DataFrame(random.uniform(1, 3, (300, 3)), columns=["y", "x", "z"]).ass
 
 def design_matrix(terms, data=DATA):
     rows = bind(f"y ~ {terms}", data, {}).rows()
-    values = rows.collect(lambda block: block.x.to_array(), None)[rows.design.first :]
+    values = rows.collect(lambda block: block.x.to_array(), None)[rows.design.coefficient_columns]
     return pd.DataFrame(values.T, columns=rows.design.names)
 
 

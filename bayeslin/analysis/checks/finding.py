@@ -2,9 +2,8 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
-from bayeslin.analysis.fitted import Fitted
+from bayeslin.analysis.regression import AnyRegression
 
 CHANCE = 0.002  # for each check, so that clean data raise a false alarm about once in a hundred
 
@@ -19,13 +18,13 @@ class Finding:
     p: float = math.nan
 
 
-def has_student_noise(fitted: Fitted[Any]) -> bool:
-    model = getattr(fitted.inference, "model", None)
+def has_student_noise(regression: AnyRegression) -> bool:
+    model = getattr(regression.inference, "model", None)
     return model is not None and model.specification.noise == "student"
 
 
-def other_noise(fitted: Fitted[Any]) -> str:
+def other_noise(regression: AnyRegression) -> str:
     """Advice on the noise models that a posterior does not yet use."""
-    options = ['noise="student"'] * (not has_student_noise(fitted))
-    options += ['noise_scale="~ x"'] * (fitted.scale_design is None)
+    options = ['noise="student"'] * (not has_student_noise(regression))
+    options += ['noise_scale="~ x"'] * (regression.inference.scale_design is None)
     return f"Try {', or '.join([*options, 'a transform of the response'])}."

@@ -1,20 +1,19 @@
 """Checks of the noise: its spread, its shape and its independence."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc, ndtr
 
 from bayeslin.analysis.checks.finding import CHANCE, Finding, has_student_noise
 from bayeslin.analysis.checks.sums import ResidualSums, column_names, squared_columns, strongest
-from bayeslin.analysis.fitted import Fitted
+from bayeslin.analysis.regression import AnyRegression
 from bayeslin.render.numbers import number, percent
 
 
-def constant_variance(fitted: Fitted[Any], sums: ResidualSums, errors: str) -> Finding:
+def constant_variance(regression: AnyRegression, sums: ResidualSums, errors: str) -> Finding:
     """Regress |e| on one column at a time, as in Glejser's test."""
-    n, df = sums.powers[0], fitted.basis.df_resid
+    n, df = sums.powers[0], regression.basis.df_resid
     mean_size, (means, squares, products) = sums.powers[5] / n, sums.spread / n
     variances = squares - means**2
     sds = np.sqrt(np.where(variances > 1e-9 * squares, variances, np.inf))
@@ -24,9 +23,9 @@ def constant_variance(fitted: Fitted[Any], sums: ResidualSums, errors: str) -> F
     finding = partial(Finding, "constant variance", size=size, p=p)
     if p >= CHANCE or size <= 0.1:
         return finding(False, "No change in spread that matters was found.")
-    columns = np.append(squared_columns(fitted), np.arange(fitted.design.width))
-    where = (["the fitted value"] * 3 + column_names(fitted, columns))[best]
-    if fitted.scale_design is not None:
+    columns = np.append(squared_columns(regression), np.arange(regression.design.width))
+    where = (["the fitted value"] * 3 + column_names(regression, columns))[best]
+    if regression.inference.scale_design is not None:
         remedy = "noise_scale does not capture this. Add that column, or a curve in it."
     elif errors != "classical":
         remedy = f"The {errors} standard errors allow for this, and no other interval does."
@@ -44,7 +43,7 @@ def constant_variance(fitted: Fitted[Any], sums: ResidualSums, errors: str) -> F
     )
 
 
-def normality(fitted: Fitted[Any], sums: ResidualSums) -> Finding:
+def normality(regression: AnyRegression, sums: ResidualSums) -> Finding:
     """D'Agostino's K², from the sums of powers."""
     n, (mean, second, third, fourth) = sums.powers[0], sums.powers[1:5] / sums.powers[0]
     variance = max(second - mean**2, 1e-100)
@@ -53,7 +52,7 @@ def normality(fitted: Fitted[Any], sums: ResidualSums) -> Finding:
     p = float(chdtrc(2, _z_skew(skew, n) ** 2 + _z_kurtosis(excess, n) ** 2)) if n >= 12 else np.nan
     finding = partial(Finding, "normality", size=float(max(abs(skew), abs(excess))), p=p)
     shape = f"skewness {number(skew, 2)}, excess kurtosis {number(excess, 2)}"
-    if has_student_noise(fitted):
+    if has_student_noise(regression):
         return finding(False, "Student-t noise allows for heavy tails.")
     if not (p < CHANCE and (abs(skew) > 0.5 or abs(excess) > 1)):
         return finding(False, f"No departure that matters was found ({shape}).")
@@ -86,11 +85,11 @@ def _z_kurtosis(excess: float, n: float) -> float:
     return float((1 - 2 / (9 * a) - np.cbrt(ratio)) / np.sqrt(2 / (9 * a)))
 
 
-def autocorrelation(fitted: Fitted[Any], sums: ResidualSums, errors: str) -> Finding:
-    if "counts" in fitted.solution.roles:
+def autocorrelation(regression: AnyRegression, sums: ResidualSums, errors: str) -> Finding:
+    if "counts" in regression.solution.roles:
         return Finding("autocorrelation", False, "Counted rows have no order.")
-    basis, r = fitted.basis, float(sums.lagged / sums.powers[2])
-    # Fitting pulls r below zero, by up to rank/n when neighbouring rows have like predictors.
+    basis, r = regression.basis, float(sums.lagged / sums.powers[2])
+    # Fitting prior_shifts r below zero, by up to rank/n when neighbouring rows have like predictors.
     beyond = max(r, -r - basis.rank / basis.df_resid, 0)
     p = float(2 * ndtr(-beyond * np.sqrt(basis.df_resid)))
     finding = partial(Finding, "autocorrelation", size=r, p=p)

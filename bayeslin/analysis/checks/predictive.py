@@ -7,11 +7,10 @@ import numpy as np
 from scipy.special import ndtr
 
 from bayeslin.analysis.checks.finding import CHANCE, Finding, other_noise
-from bayeslin.analysis.fitted import Fitted
 from bayeslin.analysis.predictions import predict_block
+from bayeslin.analysis.regression import AnyRegression
 from bayeslin.analysis.sample import sample_rows
 from bayeslin.arrays import Array
-from bayeslin.bayesian.simulation import replicate
 from bayeslin.design.rows import Block
 from bayeslin.errors import listed
 from bayeslin.render.numbers import percent
@@ -20,16 +19,14 @@ REPLICATES = 500
 _STATISTICS = np.array(["minimum", "5% point", "median", "95% point", "maximum", "spread"])
 
 
-def replicated(fitted: Fitted[Any], count: int) -> tuple[Block, Array, Array]:
+def replicated(regression: AnyRegression, count: int) -> tuple[Block, Array, Any]:
     """A sample of the rows, their responses, and `count` sets of responses from the posterior."""
-    block, posterior = sample_rows(fitted, "A predictive check"), fitted.inference
-    random = np.random.default_rng(posterior.sampling.seed)
-    observed = block.plus_offset(block.y + fitted.basis.shift[-1])
-    replicates = replicate(posterior.model, posterior.draws.thinned(count), block, random)
-    return block, observed, replicates
+    block = sample_rows(regression, "A predictive check")
+    observed = block.plus_offset(block.y + regression.basis.shift[-1])
+    return block, observed, regression.inference.replicates(block, count)
 
 
-def resemblance(fitted: Fitted[Any], observed: Array, replicates: Array) -> Finding:
+def resemblance(regression: AnyRegression, observed: Array, replicates: Array) -> Finding:
     def statistics(y: Array) -> Array:
         return np.array([*np.quantile(y, [0, 0.05, 0.5, 0.95, 1], axis=-1), y.std(axis=-1)])
 
@@ -44,17 +41,17 @@ def resemblance(fitted: Fitted[Any], observed: Array, replicates: Array) -> Find
     return finding(
         True,
         f"Data drawn from the model never match the response's {listed(_STATISTICS[off])}.",
-        f'See plot("predictive"), and sensitivity() for the priors. {other_noise(fitted)}',
+        f'See plot("predictive"), and sensitivity() for the priors. {other_noise(regression)}',
     )
 
 
-def coverage(fitted: Fitted[Any], block: Block, observed: Array) -> Finding:
+def coverage(regression: AnyRegression, block: Block, observed: Array) -> Finding:
     held, worst, p = {}, 0.0, 1.0
     for level in (0.5, 0.95):
-        lower, upper = predict_block(fitted, block, level)[0][3:]
+        lower, upper = predict_block(regression, block, level)[0][3:]
         held[level] = np.average((lower <= observed) & (observed <= upper), weights=block.repeats)
         # These rows were fitted, so their intervals are generous by about rank/n.
-        generous = fitted.basis.rank / fitted.basis.n * (1 - level)
+        generous = regression.basis.rank / regression.basis.n * (1 - level)
         miss = max(level - held[level], held[level] - level - generous)
         if miss > 0.1 * (1 - level) + 0.015:
             z = (miss - 0.5 / len(block)) / np.sqrt(level * (1 - level) / len(block))
@@ -66,4 +63,4 @@ def coverage(fitted: Fitted[Any], block: Block, observed: Array) -> Finding:
     )
     if p >= CHANCE:
         return finding(False, f"{shares}.")
-    return finding(True, f"{shares}, so they misstate the uncertainty.", other_noise(fitted))
+    return finding(True, f"{shares}, so they misstate the uncertainty.", other_noise(regression))

@@ -1,14 +1,13 @@
 """Checks of the mean: its shape, its terms' overlap, and the rows that it leans on."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.special import fdtri, stdtr
 
 from bayeslin.analysis.checks.finding import CHANCE, Finding, has_student_noise
 from bayeslin.analysis.checks.sums import ResidualSums, column_names, squared_columns, strongest
-from bayeslin.analysis.fitted import Fitted
+from bayeslin.analysis.regression import AnyRegression
 from bayeslin.arrays import Array
 from bayeslin.design.formula.expressions import variables
 from bayeslin.design.formula.parser import term_label
@@ -16,9 +15,9 @@ from bayeslin.errors import listed
 from bayeslin.render.numbers import number, percent
 
 
-def linearity(fitted: Fitted[Any], sums: ResidualSums) -> Finding:
+def linearity(regression: AnyRegression, sums: ResidualSums) -> Finding:
     """Add one curve at a time, as in Ramsey's RESET, with an allowance for unequal variances."""
-    basis, (total, with_residuals, noisy, noise) = fitted.basis, sums.curves
+    basis, (total, with_residuals, noisy, noise) = regression.basis, sums.curves
     inside = sums.curves_by_z @ basis.whitener
     outside = total - np.vecdot(inside, inside)
     gain = with_residuals**2 / np.where(outside > 1e-7 * total, outside, np.inf) / basis.n
@@ -27,7 +26,7 @@ def linearity(fitted: Fitted[Any], sums: ResidualSums) -> Finding:
     unequal = np.clip(unequal, 1, 1 + 3 * (1 - gain))  # a real bend also looks like unequal noise
     t = np.sqrt(gain / (1 - gain) * (basis.df_resid - 1) / unequal)
     best, p = strongest(t, basis.df_resid - 1)
-    names = column_names(fitted, squared_columns(fitted))
+    names = column_names(regression, squared_columns(regression))
     if names and t[2:].max() > 0.9 * t[best]:  # a named column is the more useful answer
         best = 2 + int(t[2:].argmax())
     finding = partial(Finding, "linearity", size=float(gain[best]), p=p)
@@ -44,13 +43,13 @@ def linearity(fitted: Fitted[Any], sums: ResidualSums) -> Finding:
     )
 
 
-def collinearity(fitted: Fitted[Any]) -> Finding:
-    design, basis = fitted.design, fitted.basis
+def collinearity(regression: AnyRegression) -> Finding:
+    design, basis = regression.design, regression.basis
     if len(basis.aliased):
         names = listed(design.names[j] for j in basis.aliased)
         message = f"Other columns determine {names} exactly, so the data cannot separate them."
         return Finding("collinearity", True, message, "Leave one out, or use bl.ridge.", np.inf)
-    inflation = _inflation(fitted)
+    inflation = _inflation(regression)
     worst = max(inflation.values(), default=1.0)
     finding = partial(Finding, "collinearity", size=worst)
     if worst <= 10:
@@ -67,13 +66,13 @@ def collinearity(fitted: Fitted[Any]) -> Finding:
     )
 
 
-def _inflation(fitted: Fitted[Any]) -> dict[str, float]:
+def _inflation(regression: AnyRegression) -> dict[str, float]:
     """Each term's generalised variance inflation, per column.
 
     Terms that reuse an earlier term's columns, as x² and x:g do, overlap by design and are left
     out. So are factors of over 100 levels, which are there to absorb variation.
     """
-    design, basis = fitted.design, fitted.basis
+    design, basis = regression.design, regression.basis
     terms, seen = dict(design.terms), set[str]()
     for term in () if design.array_names else design.formula.terms:
         if seen.intersection(variables(*term)) or len(terms.get(term_label(term), ())) > 100:
@@ -95,9 +94,9 @@ def _span(columns: Array) -> Array:
     return np.asarray(left[:, singular > 1e-10])
 
 
-def influential_rows(fitted: Fitted[Any], sums: ResidualSums) -> Finding:
+def influential_rows(regression: AnyRegression, sums: ResidualSums) -> Finding:
     """A row that moves the fit out of its 50% region, or an outlier that holds 2% of the RSS."""
-    basis, worst, outlier = fitted.basis, sums.influential[0].score, sums.outlying[0]
+    basis, worst, outlier = regression.basis, sums.influential[0].score, sums.outlying[0]
     # With few rows, a large distance is common by chance.
     limit = max(float(fdtri(basis.rank, basis.df_resid, 0.5)), 0.5, 30 / basis.n)
     p = min(1.0, 2 * basis.n * float(stdtr(basis.df_resid - 1, -outlier.score)))
@@ -106,7 +105,7 @@ def influential_rows(fitted: Fitted[Any], sums: ResidualSums) -> Finding:
         "Look for errors there with influence(). If the rows are real, use "
         'bl.bayes(..., noise="student").'
     )
-    if has_student_noise(fitted):
+    if has_student_noise(regression):
         return finding(False, "Student-t noise gives outlying rows little weight.")
     if heavy := [row.place for row in sums.influential if row.score > limit]:
         message = (

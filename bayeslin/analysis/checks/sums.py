@@ -1,12 +1,11 @@
 """One pass that sums all that the checks need to know of the residuals."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import stdtr
 
-from bayeslin.analysis.fitted import Fitted
+from bayeslin.analysis.regression import AnyRegression
 from bayeslin.arrays import Array
 from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.design.rows import Block
@@ -55,33 +54,35 @@ class ResidualSums:
         )
 
 
-def squared_columns(fitted: Fitted[Any]) -> Array:
+def squared_columns(regression: AnyRegression) -> Array:
     """Columns of Z that are numbers in their own right, and not a factor's or a basis' parts."""
-    design = fitted.design
+    design = regression.design
     single = [
         p.start for p in design.products if p.width == 1 and not any(q.coding for q in p.pieces)
     ]
     columns = np.arange(1, design.width) if design.array_names else np.array(single, dtype=int)
-    return np.asarray(columns[fitted.basis.column_lengths[columns] > 0][:MOST_SQUARES])
+    return np.asarray(columns[regression.basis.column_lengths[columns] > 0][:MOST_SQUARES])
 
 
-def residual_sums(fitted: Fitted[Any]) -> ResidualSums:
-    return fitted.once(("residual sums", fitted.scale_design), lambda: _sum_residuals(fitted))
+def residual_sums(regression: AnyRegression) -> ResidualSums:
+    return regression.once(
+        ("residual sums", regression.inference.scale_design), lambda: _sum_residuals(regression)
+    )
 
 
-def _sum_residuals(fitted: Fitted[Any]) -> ResidualSums:
-    basis, rows = fitted.basis, fitted.rows("check()").positioned()
-    squared = squared_columns(fitted)
-    stored_at = np.searchsorted(fitted.design.dense_columns, squared) - len(
-        fitted.design.dense_columns
+def _sum_residuals(regression: AnyRegression) -> ResidualSums:
+    basis, rows = regression.basis, regression.rows("check()").positioned()
+    squared = squared_columns(regression)
+    stored_at = np.searchsorted(regression.design.dense_columns, squared) - len(
+        regression.design.dense_columns
     )
     root_weight, sigma = basis.total_weight**0.5, (basis.rss / basis.n) ** 0.5
     means = basis.root[0, squared] / root_weight * basis.centred
     sds = basis.column_lengths[squared] / root_weight
     to_fitted = basis.whitener[:, int(basis.centred) :] @ basis.effects[int(basis.centred) :]
     to_fitted *= root_weight / (basis.explained**0.5 or np.inf)
-    noise_of = Fitted(fitted.solution.without_rows(), fitted.inference).noise
-    gamma = fitted.inference.draws.gamma if isinstance(fitted.inference, Sampled) else None
+    noise_of = regression.inference.noise
+    gamma = regression.inference.draws.gamma if isinstance(regression.inference, Sampled) else None
     slopes = None if gamma is None else gamma.mean(axis=0)
 
     def work(block: Block) -> ResidualSums:
@@ -127,9 +128,9 @@ def _notable(block: Block, scores: Array) -> tuple[Notable, ...]:
     return tuple(Notable(float(scores[i]), int(positions[i]), block.rows.locate(i)) for i in top)
 
 
-def column_names(fitted: Fitted[Any], columns: Array) -> list[str]:
-    design = fitted.design
-    return [design.names[j - design.first] if j else "" for j in columns]
+def column_names(regression: AnyRegression, columns: Array) -> list[str]:
+    design = regression.design
+    return [design.names[design.coefficient_of(j)] if j else "" for j in columns]
 
 
 def strongest(t: Array, df: int) -> tuple[int, float]:

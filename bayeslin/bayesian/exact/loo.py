@@ -8,17 +8,20 @@ normal with variance σ²/(1 − h), and misses its mean by e/(1 − h). Over σ
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import logsumexp
 
 from bayeslin.arrays import Array
 from bayeslin.bayesian.exact.integration import integrate
-from bayeslin.bayesian.exact.posterior import Exact
 from bayeslin.bayesian.noise import Observations
 from bayeslin.bayesian.priors import PowerLaw
 from bayeslin.design.rows import Block, Rows
 from bayeslin.quadrature import gauss_rule
+
+if TYPE_CHECKING:
+    from bayeslin.bayesian.exact.posterior import Exact
 
 _LOG_2PI = np.log(2 * np.pi)
 
@@ -34,7 +37,7 @@ class _Rotated:
 
 @dataclass(frozen=True, eq=False)
 class ExactLoo:
-    exact: Exact
+    exact: "Exact"
 
     def log_densities(self, rows: Rows) -> Array:
         """A (3, rows) array: log p(yᵢ | y₋ᵢ) or NaN if improper, log p(yᵢ | y), and the count."""
@@ -96,7 +99,7 @@ class ExactLoo:
         return table, [observed[np.array([row])] for row in np.flatnonzero(held_out == np.inf)]
 
     @cached_property
-    def _without_rss(self) -> Exact:
+    def _without_rss(self) -> "Exact":
         model = self.exact.model
         return replace(self.exact, model=replace(model, basis=replace(model.basis, rss=0.0)))
 

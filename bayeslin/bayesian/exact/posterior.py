@@ -9,14 +9,20 @@ from scipy.special import ndtr
 from bayeslin.arrays import Array
 from bayeslin.bayesian.draws import Draws, Sampling
 from bayeslin.bayesian.exact.integration import Lattice, integrate, mixture_quantile
+from bayeslin.bayesian.exact.loo import ExactLoo
 from bayeslin.bayesian.exact.rotation import Rotation, rotate
+from bayeslin.bayesian.loo import Loo
 from bayeslin.bayesian.model import Model
-from bayeslin.moments.targets import Estimates, Noise, Prediction, Targets
+from bayeslin.bayesian.posterior import PosteriorInference
+from bayeslin.design.rows import Rows
+from bayeslin.errors import BayeslinError
+from bayeslin.moments.inference import Estimates, Noise, Prediction
+from bayeslin.moments.linear_functions import LinearFunctions
 from bayeslin.quadrature import gauss_rule
 
 
 @dataclass(frozen=True, eq=False)
-class Exact:
+class Exact(PosteriorInference):
     """Given σ, the rotated coordinates u are independent normals. That leaves one integral:
 
         p(σ | y) ∝ p(σ)·σ^−(n − rank)·exp(−RSS/2σ²)·Πⱼ N(tⱼ | 0, 1 + sⱼ²σ²),
@@ -27,6 +33,8 @@ class Exact:
 
     model: Model
     sampling: Sampling
+
+    diagnostics = None
 
     @cached_property
     def rotation(self) -> Rotation:
@@ -43,7 +51,7 @@ class Exact:
             misfit = np.where(overruled, -((t * (sigma[:, None] * s / spread)) ** 2), misfit)
         priors = (np.log(s / spread) - 0.5 * misfit).sum(axis=1)
         noise = -basis.df_resid * log_sigma - 0.5 * (basis.rss**0.5 / sigma) ** 2
-        constant = basis.census.log_weights - (basis.df_resid + len(s)) * np.log(2 * np.pi)
+        constant = basis.row_counts.log_weights - (basis.df_resid + len(s)) * np.log(2 * np.pi)
         return np.asarray(
             self.model.sigma.log_density(sigma) + log_sigma + priors + noise + constant / 2
         )
@@ -100,60 +108,77 @@ class Exact:
     def _given_nodes(self) -> tuple[Array, Array]:
         return self.rotation.given(self.nodes[0])
 
-    def mixture(self, targets: Targets) -> tuple[Array, Array]:
+    def mixture(self, functions: LinearFunctions) -> tuple[Array, Array]:
         """Means (less least squares) and variances given σ, each of shape (nodes, targets)."""
-        loadings = self.model.loadings(targets)
+        loadings = self.model.loadings(functions)
         rotated = self.rotation.loadings(loadings)
         means, variances = self._given_nodes
         return means @ rotated + self.rotation.offset @ loadings, variances @ rotated**2
 
-    def _exists(self, targets: Targets, order: int) -> Array | bool:
+    def _exists(self, functions: LinearFunctions, order: int) -> Array | bool:
         """Whether each target has this moment. One along a flat direction has the tails of σ."""
         if self.model.tail_order > order or self.model.is_point_mass:
             return True
-        squares = self.rotation.loadings(self.model.loadings(targets)) ** 2
+        squares = self.rotation.loadings(self.model.loadings(functions)) ** 2
         return np.asarray(squares[self.rotation.flat].sum(axis=0) <= 1e-24 * squares.sum(axis=0))
 
-    def _moments(self, targets: Targets, means: Array, variances: Array) -> tuple[Array, Array]:
+    def _moments(
+        self, functions: LinearFunctions, means: Array, variances: Array
+    ) -> tuple[Array, Array]:
         weights = self.nodes[1]
         mean = weights @ means
         sd = np.sqrt(weights @ (variances + (means - mean) ** 2))
         return (
-            np.where(self._exists(targets, 1), targets.value + mean, np.nan),
-            np.where(self._exists(targets, 2), sd, np.nan),
+            np.where(self._exists(functions, 1), functions.value + mean, np.nan),
+            np.where(self._exists(functions, 2), sd, np.nan),
         )
 
-    def _ends(self, targets: Targets, means: Array, variances: Array, level: float) -> list[Array]:
+    def _ends(
+        self, functions: LinearFunctions, means: Array, variances: Array, level: float
+    ) -> list[Array]:
         tails, sds = ((1 - level) / 2, (1 + level) / 2), np.sqrt(variances)
-        return [targets.value + mixture_quantile(self.nodes[1], means, sds, p) for p in tails]
+        return [functions.value + mixture_quantile(self.nodes[1], means, sds, p) for p in tails]
 
-    def estimate(self, targets: Targets, level: float) -> Estimates:
-        mixture = self.mixture(targets)
-        return Estimates(*self._moments(targets, *mixture), *self._ends(targets, *mixture, level))
+    def estimate(self, functions: LinearFunctions, level: float) -> Estimates:
+        mixture = self.mixture(functions)
+        return Estimates(
+            *self._moments(functions, *mixture), *self._ends(functions, *mixture, level)
+        )
 
-    def predict(self, targets: Targets, noise: Noise, level: float) -> Prediction:
-        means, variances = self.mixture(targets)
+    def predict(self, functions: LinearFunctions, noise: Noise, level: float) -> Prediction:
+        means, variances = self.mixture(functions)
         noisy = variances + self.nodes[0][:, None] ** 2 / noise.weights
         return Prediction(
-            self._moments(targets, means, variances)[0],
-            *self._ends(targets, means, variances, level),
-            *self._ends(targets, means, noisy, level),
+            self._moments(functions, means, variances)[0],
+            *self._ends(functions, means, variances, level),
+            *self._ends(functions, means, noisy, level),
         )
 
-    def probability_below(self, targets: Targets, bounds: Array) -> Array:
-        means, variances = self.mixture(targets)
-        gap = bounds - targets.value - means
+    def predictive_variance(self, functions: LinearFunctions) -> Array:
+        noise = self.sigma_moment(2) / self.basis.mean_weight
+        return np.asarray(self.moments(functions)[1] ** 2 + noise)
+
+    def loo(self, rows: Rows) -> Loo:
+        if self.model.is_point_mass:
+            raise BayeslinError(
+                "The fit is perfect and σ is 0, so no row has a predictive density."
+            )
+        return Loo.of(self.basis, ExactLoo(self).log_densities(rows))
+
+    def probability_below(self, functions: LinearFunctions, bounds: Array) -> Array:
+        means, variances = self.mixture(functions)
+        gap = bounds - functions.value - means
         with np.errstate(divide="ignore", invalid="ignore"):
             below = np.where(variances > 0, ndtr(gap / np.sqrt(variances)), gap > 0)
         return np.asarray(np.clip(self.nodes[1] @ below, 0, 1))
 
-    def moments(self, targets: Targets) -> tuple[Array, Array]:
+    def moments(self, functions: LinearFunctions) -> tuple[Array, Array]:
         """Each target's mean and sd."""
-        return self._moments(targets, *self.mixture(targets))
+        return self._moments(functions, *self.mixture(functions))
 
     @cached_property
     def _coefficient_moments(self) -> tuple[Array, Array]:
-        return self.moments(Targets(self.model.basis))
+        return self.moments(LinearFunctions(self.model.basis))
 
     @property
     def coef(self) -> Array:

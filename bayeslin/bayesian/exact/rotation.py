@@ -1,4 +1,4 @@
-"""Coordinates in which a model's Gaussian priors and its likelihood are both diagonal."""
+"""ScoreSpace in which a model's Gaussian priors and its likelihood are both diagonal."""
 
 from dataclasses import dataclass
 

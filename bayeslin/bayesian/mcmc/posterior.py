@@ -11,12 +11,16 @@ from bayeslin.arrays import Array
 from bayeslin.bayesian.draws import Draws, Sampling
 from bayeslin.bayesian.exact.posterior import Exact
 from bayeslin.bayesian.folders import require_compile_cache
+from bayeslin.bayesian.loo import Loo
 from bayeslin.bayesian.mcmc.diagnostics import Diagnostics, diagnose
+from bayeslin.bayesian.mcmc.loo import sampled_loo
 from bayeslin.bayesian.mcmc.whitening import Whitening
 from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.noise import PART_CELLS, noise_scales, with_noise_variance
+from bayeslin.bayesian.posterior import PosteriorInference
 from bayeslin.design.rows import Rows
-from bayeslin.moments.targets import Estimates, Noise, Prediction, Targets
+from bayeslin.moments.inference import Estimates, Noise, Prediction
+from bayeslin.moments.linear_functions import LinearFunctions
 
 
 def sample_posterior(model: Model, sampling: Sampling, rows: Rows | None) -> "Sampled":
@@ -29,7 +33,7 @@ def sample_posterior(model: Model, sampling: Sampling, rows: Rows | None) -> "Sa
 
 
 @dataclass(frozen=True, eq=False)
-class Sampled:
+class Sampled(PosteriorInference):
     model: Model
     sampling: Sampling
     draws: Draws
@@ -43,33 +47,33 @@ class Sampled:
     def mean_phi(self) -> Array:
         return np.asarray(self.draws.phi.mean(axis=0))
 
-    def _departures(self, targets: Targets) -> Iterator[tuple[slice, Array]]:
+    def _departures(self, functions: LinearFunctions) -> Iterator[tuple[slice, Array]]:
         """Yield (targets, draws) arrays of draws less least-squares values, a few at a time."""
         step = max(PART_CELLS // (len(self.draws.sigma) + self.model.dimension), 16)
-        for start in range(0, len(targets.value) or 1, step):
+        for start in range(0, len(functions.value) or 1, step):
             at = slice(start, start + step)
-            if targets.z is None:
+            if functions.z is None:
                 yield at, self.model.coef_map[at] @ self.draws.phi.T
             else:
                 yield (
                     at,
-                    self.model.loadings(replace(targets, z=targets.z[at])).T @ self.draws.phi.T,
+                    self.model.loadings(replace(functions, z=functions.z[at])).T @ self.draws.phi.T,
                 )
 
-    def _undefined_moments(self, targets: Targets) -> tuple[Array | float, Array | float]:
+    def _undefined_moments(self, functions: LinearFunctions) -> tuple[Array | float, Array | float]:
         """Addends for means and sds: NaN if the moment does not exist, which draws cannot show."""
         if self.model.tail_order > 2 or not self.model.is_conjugate:
             return 0.0, 0.0
-        exact = self._exact.estimate(targets, 0.5)
+        exact = self._exact.estimate(functions, 0.5)
         return 0 * exact.value, 0 * exact.se
 
-    def estimate(self, targets: Targets, level: float) -> Estimates:
-        parts = [_summary(values, level) for _, values in self._departures(targets)]
+    def estimate(self, functions: LinearFunctions, level: float) -> Estimates:
+        parts = [_summary(values, level) for _, values in self._departures(functions)]
         (mean, sd, lower, upper), (no_mean, no_sd) = (
             np.hstack(parts),
-            self._undefined_moments(targets),
+            self._undefined_moments(functions),
         )
-        value = targets.value
+        value = functions.value
         return Estimates(value + mean + no_mean, sd + no_sd, value + lower, value + upper)
 
     @cached_property
@@ -79,23 +83,39 @@ class Sampled:
         shares = (np.random.default_rng([self.sampling.seed, 2]).permutation(size) + 0.5) / size
         return np.asarray(ndtri(shares) if nu is None else stdtrit(nu, shares))
 
-    def predict(self, targets: Targets, noise: Noise, level: float) -> Prediction:
-        weights, columns = np.broadcast_to(noise.weights, targets.value.shape), noise.scale_columns
+    def predict(self, functions: LinearFunctions, noise: Noise, level: float) -> Prediction:
+        weights, columns = (
+            np.broadcast_to(noise.weights, functions.value.shape),
+            noise.scale_columns,
+        )
         parts = []
-        for at, means in self._departures(targets):
+        for at, means in self._departures(functions):
             own = Noise(weights[at], None if columns is None else columns[:, at])
             new = means + noise_scales(self.draws, own) * self._standard_noise
             parts.append([means.mean(axis=1), *_ends(means, level), *_ends(new, level)])
-        value, *ends = targets.value + np.hstack(parts)
-        return Prediction(value + self._undefined_moments(targets)[0], *ends)
+        value, *ends = functions.value + np.hstack(parts)
+        return Prediction(value + self._undefined_moments(functions)[0], *ends)
 
-    def probability_below(self, targets: Targets, bounds: Array) -> Array:
-        gaps = (bounds - targets.value)[:, None]
-        return np.hstack([(v < gaps[at]).mean(axis=1) for at, v in self._departures(targets)])
+    def predictive_variance(self, functions: LinearFunctions) -> Array:
+        draws = self.draws
+        noise = np.mean(draws.sigma**2 * (1 if draws.nu is None else draws.nu / (draws.nu - 2)))
+        return np.asarray(self.estimate(functions, 0.5).se ** 2 + noise / self.basis.mean_weight)
+
+    def loo(self, rows: Rows) -> Loo:
+        """Exact for a conjugate model, even though it was sampled."""
+        return (
+            self._exact.loo(rows)
+            if self.model.is_conjugate
+            else sampled_loo(self.model, self.draws, rows)
+        )
+
+    def probability_below(self, functions: LinearFunctions, bounds: Array) -> Array:
+        gaps = (bounds - functions.value)[:, None]
+        return np.hstack([(v < gaps[at]).mean(axis=1) for at, v in self._departures(functions)])
 
     @cached_property
     def _coefficients(self) -> Estimates:
-        return self.estimate(Targets(self.model.basis), 0.5)
+        return self.estimate(LinearFunctions(self.model.basis), 0.5)
 
     @property
     def coef(self) -> Array:

@@ -180,13 +180,16 @@ def _stated(prior: priors.Bounded | None, size: int, precision: Any) -> Any:
 def _log_likelihood_from_moments(model: Model, coef: Any, sigma: Any) -> Any:
     basis = model.basis
     squares = basis.rss + pt.sum(model.phi(coef)[: basis.rank] ** 2)
-    constant = (basis.census.log_weights - basis.n * np.log(2 * np.pi)) / 2
+    constant = (basis.row_counts.log_weights - basis.n * np.log(2 * np.pi)) / 2
     return constant - basis.n * pt.log(sigma) - squares / (2 * sigma**2)
 
 
 def _table(model: Model, block: Block) -> Array:
     """A column for each row: its count, y, offset and weight, and then X and Z − Z̄."""
     y, offset = block.plus_offset(block.y), block.plus_offset(np.zeros(len(block)))
-    x, z = block.x.to_array()[model.basis.first :], scale_columns(model.specification, block)
+    x, z = (
+        block.x.to_array()[model.basis.coefficient_columns],
+        scale_columns(model.specification, block),
+    )
     parts = [block.repeats, y, offset, block.precision, x[model.kept]]
     return np.vstack(parts if z is None else [*parts, z])

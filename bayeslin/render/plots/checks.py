@@ -40,9 +40,16 @@ def residuals(
     shape, normal, spread, influence = sheet.axes
     residual = "Standardised residual"
     for panel, x, y, *labels in (
-        (shape, fitted, errors, "Fitted value", residual, "Residuals against fitted"),
+        (shape, fitted, errors, "Regression value", residual, "Residuals against fitted"),
         (normal, quantiles, np.sort(errors), "Normal quantile", residual, "Normal Q–Q"),
-        (spread, fitted, abs(errors) ** 0.5, "Fitted value", "√|standardised residual|", "Spread"),
+        (
+            spread,
+            fitted,
+            abs(errors) ** 0.5,
+            "Regression value",
+            "√|standardised residual|",
+            "Spread",
+        ),
         (influence, leverage, errors, "Leverage", residual, "Residuals against leverage"),
     ):
         scatter(panel, x, y)

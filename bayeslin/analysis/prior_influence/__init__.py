@@ -1,0 +1,1 @@
+"""What a posterior owes to its priors, and why it differs from least squares."""

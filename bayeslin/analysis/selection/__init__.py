@@ -1,0 +1,1 @@
+"""Choosing among models: nested tests, ranking, and the degree of a polynomial."""

@@ -1,0 +1,159 @@
+"""The options of the fits, checked before any row is read."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from bayeslin.analysis.regression import Regression
+from bayeslin.bayesian.draws import Sampling
+from bayeslin.bayesian.engines import fit_posterior
+from bayeslin.bayesian.mcmc.reweighting import require_few_rows
+from bayeslin.bayesian.model import Specification
+from bayeslin.bayesian.noise import scale_names, with_scale
+from bayeslin.bayesian.posterior import PosteriorInference
+from bayeslin.bayesian.presets import MOST_COEFFICIENTS, build_model, specify
+from bayeslin.design.binding import ModelFrame
+from bayeslin.design.formula.parser import parse_formula
+from bayeslin.design.rows import Rows
+from bayeslin.errors import BayeslinError, require_choice, require_whole
+from bayeslin.least_squares.clusters import CLUSTER_ROLES, clustered, require_room_for_cr2
+from bayeslin.least_squares.sandwich import Sandwich, heteroskedastic, newey_west
+from bayeslin.moments.solution import Solution
+
+ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC", "CR1", "CR2")
+MOST_LAGS = 10_000
+MOST_DRAWS = 10_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class CovarianceChoice:
+    """The standard errors asked for. With no `kind`, the number of clusters decides."""
+
+    kind: str | None
+    lags: int | None
+    roles: dict[str, Any]
+
+    def require_room(self, rows: Rows) -> None:
+        if self.kind == "CR2":
+            require_room_for_cr2(rows)
+
+    def sandwich(self, solution: Solution) -> Sandwich | None:
+        basis, rows = solution.basis, solution.rows
+        if self.kind == "classical" or not basis.df_resid or rows is None:
+            return None
+        if self.roles:
+            return clustered(basis, rows, self.kind)
+        if self.kind == "HAC":
+            return newey_west(basis, rows, self.lags)
+        return heteroskedastic(basis, rows, str(self.kind))
+
+
+def choose_covariance(se: str | None, cluster: Any, lags: Any, counts: Any) -> CovarianceChoice:
+    if se is None and cluster is None and lags is None:
+        return CovarianceChoice("classical", None, {})
+    if se is not None:
+        require_choice("se", se, ERRORS)
+    kind = se or (None if cluster is not None else "HAC")
+    ways = _ways(cluster)
+    if ways and kind not in (None, "CR1", "CR2"):
+        raise BayeslinError(
+            f'se={se!r} does not use clusters. Leave se out, or use "CR1" or "CR2".'
+        )
+    if kind in ("CR1", "CR2") and not ways:
+        raise BayeslinError(f"se={se!r} needs cluster=, the column that names each row's cluster.")
+    if kind == "CR2" and len(ways) == 2:
+        raise BayeslinError('CR2 is for one way of clustering. For two, use se="CR1".')
+    if lags is not None and kind != "HAC":
+        raise BayeslinError('lags= is for se="HAC" alone.')
+    if kind == "HAC" and counts is not None:
+        raise BayeslinError('se="HAC" needs each observation in its own row, in order, not counts.')
+    lags = None if lags is None else require_whole("lags", lags, 0, MOST_LAGS)
+    return CovarianceChoice(kind, lags, dict(zip(CLUSTER_ROLES, ways, strict=False)))
+
+
+def _ways(cluster: Any) -> list[Any]:
+    if cluster is None:
+        return []
+    if len(getattr(cluster, "shape", ())) == 2:
+        ways = (
+            [cluster[name] for name in cluster.columns]
+            if hasattr(cluster, "columns")
+            else list(cluster.T)
+        )
+    elif (
+        isinstance(cluster, list | tuple)
+        and 0 < len(cluster) <= 3
+        and all(hasattr(c, "__len__") for c in cluster)
+    ):
+        ways = list(cluster)
+    else:
+        ways = [cluster]
+    if len(ways) > 2:
+        raise BayeslinError(f"cluster takes one way or two, not {len(ways)}.")
+    return ways
+
+
+@dataclass(frozen=True)
+class PosteriorChoice:
+    """The posterior asked for. `scale` is the formula of the noise's scale, if it has one."""
+
+    specification: Specification
+    sampling: Sampling
+    engine: str
+    scale: str | None
+
+    def specify(self, frame: ModelFrame, rows: Rows) -> Specification:
+        """Learn the noise's own columns, and refuse what is past a limit before it is summed."""
+        specification, width = self.specification, len(rows.design.names)
+        if width > MOST_COEFFICIENTS:
+            raise BayeslinError(
+                f"{rows.design.too_wide(MOST_COEFFICIENTS)} That is the limit for a posterior, and "
+                "bl.ridge takes more, under a Normal prior."
+            )
+        if self.scale and frame.mask.array_names is not None:
+            raise BayeslinError("noise_scale names columns, so it needs a formula and a table.")
+        if self.scale:
+            specification = with_scale(
+                specification, frame.rows(parse_formula(self.scale)).design, rows
+            )
+        if not specification.is_gaussian:
+            require_few_rows(rows, width + len(scale_names(specification)))
+        return specification
+
+    def fit(
+        self, solution: Solution, specification: Specification
+    ) -> Regression[PosteriorInference]:
+        model = build_model(solution.design, solution.basis, specification)
+        return Regression(solution, fit_posterior(model, self.sampling, solution.rows, self.engine))
+
+
+def choose_posterior(
+    priors: Any = None,
+    sigma: Any = None,
+    engine: str = "auto",
+    noise: str = "normal",
+    noise_scale: str | None = None,
+    draws: int = 1000,
+    chains: int = 4,
+    seed: int | None = None,
+) -> PosteriorChoice:
+    require_choice("engine", engine, ("auto", "exact", "pymc"))
+    specification, scale = specify(priors, sigma, noise), _scale_formula(noise_scale)
+    chains = require_whole("chains", chains, 1, 100)
+    draws = require_whole("draws", draws, 4, MOST_DRAWS // chains)
+    sampling = Sampling(draws, chains, require_whole("seed", 0 if seed is None else seed, 0))
+    return PosteriorChoice(specification, sampling, engine, scale)
+
+
+def _scale_formula(noise_scale: Any) -> str | None:
+    if noise_scale is None:
+        return None
+    text = str(noise_scale) if "~" in str(noise_scale) else f"~ {noise_scale}"
+    formula = parse_formula(text)
+    if (
+        formula.response
+        or formula.offsets
+        or formula.has_dot
+        or not (formula.intercept and formula.terms)
+    ):
+        raise BayeslinError(f'noise_scale={noise_scale!r} must name terms alone, as in "~ x + g".')
+    return text

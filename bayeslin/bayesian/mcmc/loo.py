@@ -1,0 +1,44 @@
+"""Leave-one-out densities from draws, by Pareto-smoothed importance sampling."""
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bayeslin.arrays import Array
+from bayeslin.bayesian.draws import Draws
+from bayeslin.bayesian.loo import Loo
+from bayeslin.bayesian.model import Model
+from bayeslin.bayesian.noise import Observations
+from bayeslin.design.rows import Block, Rows
+from bayeslin.errors import BayeslinError
+
+SMOOTH_ALL_UP_TO = 10_000  # rows
+LEAST_DRAWS = 100
+
+
+def sampled_loo(model: Model, draws: Draws, rows: Rows) -> Loo:
+    if len(draws.sigma) < LEAST_DRAWS:
+        raise BayeslinError(f"Leave-one-out needs {LEAST_DRAWS} draws or more. Raise draws=.")
+
+    def on_block(block: Block) -> Array:
+        parts = Observations.of(model, block).parts(len(draws.sigma))
+        return np.hstack([_importance_sample(part, draws) for part in parts])
+
+    return Loo.of(model.basis, rows.collect(on_block, model.basis.shift))
+
+
+def _importance_sample(observed: Observations, draws: Draws) -> Array:
+    """PSIS, as a (4, rows) array. In a large table, weights that span under e² go unsmoothed."""
+    from arviz_stats.base import array_stats
+
+    logs = observed.log_likelihood(draws)
+    top = logs.max(axis=1)
+    spans = top - logs.min(axis=1)
+    uneven = spans > (2 if observed.model.basis.n > SMOOTH_ALL_UP_TO else 1e-9)
+    densities, pareto_k = np.exp(logs - top[:, None]), np.full(len(top), np.nan)
+    with np.errstate(all="ignore"):
+        held_out = top - np.log(np.reciprocal(densities).mean(axis=1))
+        if uneven.any():
+            log_weights, smoothed_k = array_stats.psislw(logs[uneven])
+            pareto_k[uneven] = np.where(np.isnan(smoothed_k), np.inf, smoothed_k)
+            held_out[uneven] = logsumexp(log_weights + logs[uneven], axis=1)
+    return np.array([held_out, top + np.log(densities.mean(axis=1)), observed.counts, pareto_k])

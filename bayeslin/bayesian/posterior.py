@@ -1,0 +1,103 @@
+"""What a posterior must be able to say, whichever engine made it."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.bayesian.draws import Draws, Sampling
+from bayeslin.bayesian.loo import Loo
+from bayeslin.bayesian.model import Model
+from bayeslin.bayesian.noise import scale_columns, scale_names
+from bayeslin.bayesian.simulation import replicate
+from bayeslin.design.model_spec import Design
+from bayeslin.design.rows import Block, Rows
+from bayeslin.moments.basis import Basis
+from bayeslin.moments.inference import HeldOut, Inference, Noise
+from bayeslin.moments.linear_functions import LinearFunctions
+
+
+class PosteriorInference(Inference):
+    """An engine supplies a `model`, its `sampling` settings, `draws`, and the methods below."""
+
+    interval_kind = "credible"
+
+    if TYPE_CHECKING:  # each may be a field or a property
+
+        @property
+        def model(self) -> Model: ...
+        @property
+        def sampling(self) -> Sampling: ...
+        @property
+        def draws(self) -> Draws: ...
+        @property
+        def diagnostics(self) -> Any:
+            """Those of the sampler, or None if nothing was sampled."""
+
+    @abstractmethod
+    def probability_below(self, functions: LinearFunctions, bounds: Array) -> Array: ...
+
+    @abstractmethod
+    def sigma_estimate(self, level: float) -> tuple[float, float, float, float]:
+        """The mean, sd and interval of σ."""
+
+    @abstractmethod
+    def loo(self, rows: Rows) -> Loo: ...
+
+    @property
+    def basis(self) -> Basis:
+        return self.model.basis
+
+    @property
+    def dropped(self) -> Array:
+        return self.model.dropped
+
+    @property
+    def scale_design(self) -> Design | None:
+        return self.model.specification.scale_design
+
+    def noise(self, block: Block) -> Noise:
+        return Noise(super().noise(block).weights, scale_columns(self.model.specification, block))
+
+    def replicates(self, block: Block, count: int) -> Array:
+        random = np.random.default_rng(self.sampling.seed)
+        return replicate(self.model, self.draws.thinned(count), block, random)
+
+    def held_out(self, rows: Rows, as_density: bool) -> HeldOut:
+        loo = self.loo(rows)
+        return HeldOut(-loo.pointwise, {"p_loo": loo.p}, tuple(loo.troubles()))
+
+    def probability_positive(self) -> Array:
+        """For each coefficient, which is NaN if it was left out."""
+        basis = self.basis
+        if self.model.is_point_mass:
+            positive = (basis.coef > 0) * 1.0
+        else:
+            positive = 1 - self.probability_below(LinearFunctions(basis), np.zeros(len(basis.coef)))
+        positive[self.dropped] = np.nan
+        return np.asarray(positive)
+
+    def noise_estimates(self, level: float) -> dict[str, tuple[float, ...]]:
+        """The mean, sd and interval of σ, R², 1 − R², and any parameter of the noise model."""
+
+        def describe(values: Array) -> tuple[float, ...]:
+            return (
+                values.mean(),
+                values.std(),
+                *np.quantile(values, [(1 - level) / 2, (1 + level) / 2]),
+            )
+
+        draws = self.draws
+        _, sd, lower, upper = describe(draws.fvu(self.model))
+        rows: dict[str, tuple[float, ...]] = {
+            "sigma": self.sigma_estimate(level),
+            "r2": (1 - self.fvu, sd, 1 - upper, 1 - lower),
+            "fvu": (self.fvu, sd, lower, upper),
+        }
+        if draws.nu is not None:
+            rows["nu"] = describe(draws.nu)
+        if draws.gamma is not None:
+            slopes = zip(scale_names(self.model.specification), draws.gamma.T, strict=True)
+            rows |= {f"log sigma: {name}": describe(values) for name, values in slopes}
+        return rows

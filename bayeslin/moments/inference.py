@@ -1,0 +1,129 @@
+"""What any kind of fit must be able to say, so that every analysis is written once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.design.model_spec import Design
+from bayeslin.design.rows import Block, Rows
+from bayeslin.errors import BayeslinError
+from bayeslin.moments.basis import Basis
+from bayeslin.moments.linear_functions import LinearFunctions
+
+
+class Estimates(NamedTuple):
+    """Each has a value for each linear function."""
+
+    value: Array
+    se: Array
+    lower: Array
+    upper: Array
+
+    @classmethod
+    def symmetric(cls, value: Array, variance: Array, multiplier: Array | float) -> Self:
+        se = np.sqrt(variance)
+        return cls(value, se, value - multiplier * se, value + multiplier * se)
+
+
+class Prediction(NamedTuple):
+    value: Array
+    mean_lower: Array
+    mean_upper: Array
+    lower: Array
+    upper: Array
+
+    @classmethod
+    def around(cls, mean: Estimates, noise: Array | float) -> Self:
+        """`noise` is the half-width that a new observation would need if the mean were known."""
+        below, above = (np.hypot(end - mean.value, noise) for end in (mean.lower, mean.upper))
+        return cls(mean.value, mean.lower, mean.upper, mean.value - below, mean.value + above)
+
+
+class Noise(NamedTuple):
+    """What sets the spread of new observations: their weights, and the columns of `noise_scale`."""
+
+    weights: Array | float
+    scale_columns: Array | None = None
+
+
+class HeldOut(NamedTuple):
+    """How well each row is predicted from all the others. One that cannot be has a NaN loss."""
+
+    losses: Array  # the squared error, or minus the log density
+    figures: Mapping[str, float] = {}  # to show beside the score
+    warnings: tuple[str, ...] = ()
+
+
+class Inference(ABC):
+    """A kind of fit supplies a `basis`, `coef`, `cov`, `sigma` and `fvu`, and its intervals.
+
+    The rest have defaults, which suit a fit that keeps every column and has one noise variance.
+    """
+
+    interval_kind = "confidence"
+
+    if TYPE_CHECKING:  # each may be a field or a property
+
+        @property
+        def basis(self) -> Basis: ...
+        @property
+        def coef(self) -> Array: ...
+        @property
+        def cov(self) -> Array: ...
+        @property
+        def sigma(self) -> float: ...
+        @property
+        def fvu(self) -> float: ...
+
+    @abstractmethod
+    def estimate(self, functions: LinearFunctions, level: float) -> Estimates: ...
+
+    @abstractmethod
+    def predict(self, functions: LinearFunctions, noise: Noise, level: float) -> Prediction: ...
+
+    @property
+    def se(self) -> Array:
+        return np.sqrt(self.cov.diagonal())
+
+    @property
+    def se_kind(self) -> str:
+        """The allowance for unequal or dependent noise, such as "HC3", or "classical" for none."""
+        return "classical"
+
+    @property
+    def dropped(self) -> Array:
+        """The aliased coefficients that this kind of fit leaves out."""
+        return self.basis.aliased[:0]
+
+    @property
+    def scale_design(self) -> Design | None:
+        """The design of any further columns, on which the noise depends."""
+        return None
+
+    @property
+    def log_evidence(self) -> float:
+        return np.nan
+
+    @property
+    def departure(self) -> Array:
+        """The coefficients less those of least squares, with a value for each column of [1, X]."""
+        return self.basis.by_column(np.nan_to_num(self.coef - self.basis.coef))
+
+    def noise(self, block: Block) -> Noise:
+        """A row with no weight of its own is given the mean weight."""
+        return Noise(self.basis.mean_weight if block.weights is None else block.weights)
+
+    def predictive_variance(self, functions: LinearFunctions) -> Array:
+        """The variance of the mean, plus that of the noise at the mean weight."""
+        noise = self.sigma**2 / self.basis.mean_weight
+        return np.asarray(self.estimate(functions, 0.5).se ** 2 + noise)
+
+    def replicates(self, block: Block, count: int) -> Array | None:
+        """Up to `count` sets of responses that the fit could produce, as sets × rows, if it can."""
+        return None
+
+    def held_out(self, rows: Rows, as_density: bool) -> HeldOut:
+        raise BayeslinError("This kind of fit cannot predict a row from the others.")

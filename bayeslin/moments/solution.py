@@ -1,0 +1,49 @@
+"""The data of a fit, reduced to what every kind of fit starts from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from bayeslin.design.model_spec import Design
+from bayeslin.design.rows import Rows
+from bayeslin.moments.basis import Basis
+from bayeslin.moments.sums import (
+    Moments,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A design, the moments of its rows, and their factorisation."""
+
+    design: Design
+    basis: Basis
+    moments: Moments | None  # None if the data are so wide that they were never formed
+    rows: Rows | None  # None once saved or updated
+    notes: tuple[str, ...]  # on how the data were read
+    roles: Mapping[str, str | None]  # columns of weights, counts and clusters; None for an array
+    missing: str
+
+    @classmethod
+    def of(cls, rows: Rows, basis: Basis, moments: Moments | None) -> "Solution":
+        mask = rows.builder.mask
+        roles = {
+            role: given if isinstance(given, str) else None
+            for role, given in mask.roles.items()
+            if role not in ("groups", "order")
+        }
+        return cls(rows.design, basis, moments, rows, rows.source.notes, roles, mask.missing)
+
+    @cached_property
+    def memo(self) -> dict[object, Any]:
+        """Small results of passes over the rows, which the fits of one solution share."""
+        return {}
+
+    @property
+    def inputs(self) -> Sequence[str]:
+        """The files that the fit read, which nothing that we write may replace."""
+        return self.rows.table.paths if self.rows and self.rows.table else ()
+
+    def without_rows(self) -> "Solution":
+        return replace(self, rows=None)

@@ -1,0 +1,66 @@
+"""Fitting a grid to the width of a page. Widths are estimates, in digits."""
+
+from dataclasses import replace
+
+from bayeslin.render.alignment import Column, columns, full_rows, group_runs, typeset_width
+from bayeslin.render.document import Grid, Numeric
+from bayeslin.render.text import display_width, printable
+
+GAP = 2  # between columns
+_PAGE = 83  # at ten points
+_WIDEST = 125  # beyond this the type would be too small to read
+_NARROWEST_TEXT = 26
+
+
+def column_widths(grid: Grid) -> list[float]:
+    """Room for each column. When the page is short of it, the longest text is to be wrapped."""
+    layout, rows = columns(grid), [grid.header, *full_rows(grid)]
+    widths = [max(_width(row[at], column) for row in rows) for at, column in enumerate(layout)]
+    for at in sorted(range(len(widths)), key=lambda at: -widths[at]):
+        excess = max(sum(widths) + GAP * len(widths) - _PAGE, 0)
+        if layout[at].align == "left" and widths[at] > _NARROWEST_TEXT:
+            widths[at] = max(widths[at] - excess, _NARROWEST_TEXT)
+    for title, first, last in group_runs(grid):
+        widths[first] += max(text_width(title) - sum(widths[first : last + 1]), 0)
+    return widths
+
+
+def font_size(grid: Grid) -> float:
+    """The size in points, ten at most, at which the grid fits across the page."""
+    return 10 * min(1, _PAGE / _total_width(grid))
+
+
+def sections(grid: Grid) -> list[Grid]:
+    """The grid, or if no legible type would fit it, several that each repeat its first column."""
+    count = len(grid.header)
+    if count <= 2 or _total_width(grid) <= _WIDEST:
+        return [grid]
+    starts = [first for first, _ in grid.groups.values() if first > 1]
+    cut = min(starts or range(2, count), key=lambda at: abs(at - (count + 1) / 2))
+    left = replace(_slice(grid, 1, cut), note="")
+    return [*sections(left), *sections(replace(_slice(grid, cut, count), caption=""))]
+
+
+def text_width(text: str) -> float:
+    text = printable(text)
+    return display_width(text) + 0.5 * sum(char.isupper() or char in "mw%&" for char in text)
+
+
+def _width(cell: str, column: Column) -> float:
+    if isinstance(cell, Numeric):
+        return typeset_width(cell) + column.padding(cell)
+    return text_width(cell) + column.padding(cell)
+
+
+def _total_width(grid: Grid) -> float:
+    return sum(column_widths(grid)) + GAP * len(grid.header)
+
+
+def _slice(grid: Grid, start: int, stop: int) -> Grid:
+    header, *rows = ([row[0], *row[start:stop]] for row in (grid.header, *full_rows(grid)))
+    groups = {
+        title: (max(first, start) - start + 1, min(last, stop - 1) - start + 1)
+        for title, (first, last) in grid.groups.items()
+        if first < stop and last >= start
+    }
+    return replace(grid, header=header, rows=rows, groups=groups)

@@ -1,0 +1,1 @@
+"""All the prose: summaries, notes, findings, methods, tables, figures and reports."""

@@ -1,0 +1,184 @@
+"""A posterior, in words."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from bayeslin.analysis.prior_influence.sensitivity import sweep
+from bayeslin.arrays import Array
+from bayeslin.bayesian.noise import noise_statements
+from bayeslin.bayesian.posterior import PosteriorInference
+from bayeslin.bayesian.priors import Bounded
+from bayeslin.errors import counted, listed
+from bayeslin.render.document import Bullets, Grid, Heading, Part, Picture
+from bayeslin.render.numbers import estimate, number, percent, probability, span, whole
+from bayeslin.render.plots.series import BAYESIAN, MOST_PANELS
+from bayeslin.reporting import figures
+from bayeslin.reporting.description import INTERVAL, LEVEL, Description, cells, grid
+from bayeslin.reporting.diagnostics import sensitivity_parts
+from bayeslin.reporting.notes import Alarm, aliasing_notes
+from bayeslin.reporting.phrases import fixed, r2_name
+
+MOST_PRIORS = 12
+
+
+class PosteriorDescription(Description[PosteriorInference]):
+    label, key, title = BAYESIAN, "bayes", "Bayesian fit"
+
+    @property
+    def engine(self) -> str:
+        return "pymc" if self.inference.diagnostics else "exact"
+
+    def libraries(self) -> dict[str, str]:
+        return (
+            {"PyMC": "pymc", "nutpie": "nutpie", "ArviZ": "arviz"} if self.engine == "pymc" else {}
+        )
+
+    def method(self) -> str:
+        sampling, diagnostics = self.inference.sampling, self.inference.diagnostics
+        if diagnostics is None:
+            return "exact engine, with no Monte Carlo error in the coefficients"
+        smallest = min(np.nanmin(diagnostics.ess_bulk), np.nanmin(diagnostics.ess_tail))
+        return (
+            f"PyMC engine (NUTS), {counted(sampling.chains, 'chain')} of {sampling.draws:,} draws, "
+            f"seed {sampling.seed}: R-hat at most {np.nanmax(diagnostics.r_hat):.3f}, effective "
+            f"sample size at least {whole(smallest)}, "
+            f"{counted(diagnostics.divergences, 'divergence')}"
+        )
+
+    def priors(self) -> dict[str, str]:
+        return self.inference.model.statements() | noise_statements(
+            self.inference.model.specification
+        )
+
+    def _prior_lines(self) -> list[str]:
+        lines = [f"{subject}: {statement}" for subject, statement in self.priors().items()]
+        if len(lines) <= MOST_PRIORS:
+            return lines
+        more = f"{len(lines) - MOST_PRIORS + 1:,} more, in .priors"
+        return [*lines[: MOST_PRIORS - 3], more, *lines[-2:]]
+
+    def by_coefficient(self, level: float) -> dict[str, Array]:
+        names, estimates = ("coef", "sd", "lower", "upper"), self.regression.coefficients(level)
+        columns = dict(zip(names, estimates, strict=True))
+        columns["prob_positive"] = self.inference.probability_positive()
+        for name in ("r_hat", "ess_bulk", "ess_tail") if self.inference.diagnostics else ():
+            columns[name] = getattr(self.inference.diagnostics, name)[: len(estimates.value)]
+        return columns
+
+    def scalars(self) -> dict[str, Any]:
+        posterior, titles = self.inference, ("value", "sd", "lower", "upper")
+        own = {
+            "engine": self.engine,
+            "log_evidence": posterior.log_evidence,
+            "priors": self.priors(),
+        }
+        own |= {"divergences": posterior.diagnostics.divergences} if posterior.diagnostics else {}
+        rows = posterior.noise_estimates(LEVEL).items()
+        own["noise"] = {name: dict(zip(titles, row, strict=True)) for name, row in rows}
+        return super().scalars() | own
+
+    def noise_rows(self) -> list[list[str]]:
+        """Each with its name, mean, sd and interval."""
+        titles = {
+            "sigma": "σ",
+            "r2": r2_name(self.regression.basis),
+            "fvu": "Unexplained",
+            "nu": "ν",
+        }
+        rows = []
+        for name, (mean, sd, lower, upper) in self.inference.noise_estimates(LEVEL).items():
+            title = titles.get(name, name.replace("sigma", "σ", 1))
+            rows.append(
+                [title, estimate(mean, (upper - lower) / 4), number(sd), span(lower, upper)]
+            )
+        return rows
+
+    def table(self) -> Grid:
+        estimates = cells(self.regression.coefficients(LEVEL))
+        columns = list(zip(("Mean", "SD", INTERVAL), estimates, strict=True))
+        columns.append(("P(> 0)", map(probability, self.inference.probability_positive())))
+        if diagnostics := self.inference.diagnostics:
+            columns.append(("R-hat", (fixed(value, 3) for value in diagnostics.r_hat)))
+            columns.append(("ESS", map(whole, diagnostics.ess_bulk)))
+        return grid(self.regression.design.names, columns, self.noise_rows())
+
+    def statistics(self) -> list[str]:
+        return []
+
+    def sections(self) -> list[Part]:
+        return [Heading("Priors"), Bullets(self._prior_lines())]
+
+    def brackets(self, interval: float | None) -> str:
+        held = (
+            f"{percent(interval)} credible intervals"
+            if interval
+            else "posterior standard deviations"
+        )
+        return f"{held}, under posterior means"
+
+    def methods(self) -> Iterator[str]:
+        specification, sampling = self.inference.model.specification, self.inference.sampling
+        noise = "Student-t noise" if specification.noise == "student" else "Gaussian noise"
+        if specification.scale_design:
+            noise += f", with log σ {specification.scale_design.formula.text},"
+        yield f"The Bayesian model has {noise} and these priors ({'; '.join(self._prior_lines())})."
+        yield f"The posterior is from the {self.method()}."
+        if self.engine == "exact":
+            draws = sampling.draws * sampling.chains
+            yield f"The interval for R² uses {draws:,} draws, with seed {sampling.seed}."
+
+    def doubtful(self) -> dict[int, str]:
+        return {
+            j: ", though the prior allows no other direction"
+            for j, prior in self.inference.model.non_gaussian.items()
+            if isinstance(prior, Bounded) and not prior.lower < 0 < prior.upper
+        }
+
+    def plots(self) -> dict[str, figures.Plot]:
+        return super().plots() | {"prior": figures.prior, "predictive": figures.predictive}
+
+    def further_checks(self) -> Iterator[Part]:
+        model, fits = self.inference.model, {self.label: self.regression}
+        if model.is_point_mass:
+            return
+        if self.regression.solution.rows:
+            caption = "The observed response, and data drawn from the posterior."
+            yield Picture(figures.predictive(fits, LEVEL, None), caption)
+        if model.gaussians or model.non_gaussian:
+            yield Heading("The priors' influence")
+            caption = "Each coefficient's prior and posterior, scaled to the same height."
+            caption += f" {MOST_PANELS} of the terms are shown." * (len(model.names) > MOST_PANELS)
+            yield Picture(figures.prior(fits, LEVEL, None), caption)
+            if model.is_conjugate:  # any other model would be sampled again at each scale
+                yield from sensitivity_parts(model.names, sweep(self.regression, LEVEL))
+
+    def own_notes(self) -> Iterator[str]:
+        posterior, model = self.inference, self.inference.model
+        yield from model.notes
+        left_out = np.delete(np.arange(len(model.basis.aliased)), model.free)
+        yield from aliasing_notes(
+            self.regression, left_out, "It is left out, and its coefficient is NaN."
+        )
+        if len(model.free):
+            aliased = listed(model.names[j] for j in model.basis.aliased[model.free])
+            yield f"{aliased}: aliased with other columns, from which only the priors separate it."
+        if model.is_point_mass:
+            yield Alarm(
+                "The fit is perfect, up to rounding, so the posterior is a point mass at the "
+                "least-squares coefficients, with σ = 0, and the evidence is undefined."
+            )
+            return
+        if model.tail_order <= 2:
+            moments = (
+                "means and standard deviations" if model.tail_order <= 1 else "standard deviations"
+            )
+            yield (
+                f"With so few rows the posterior's tails are so heavy that the {moments} of σ and "
+                "of coefficients with flat priors do not exist, and are NaN. The intervals hold."
+            )
+        if posterior.diagnostics:
+            yield from map(Alarm, posterior.diagnostics.troubles())
+        if not model.is_proper:
+            yield "The evidence is undefined, because a prior is improper."

@@ -1,0 +1,56 @@
+"""Least squares and a posterior side by side, in words."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import zip_longest
+
+from bayeslin.analysis.prior_influence.differences import Differences
+from bayeslin.least_squares.inference import LeastSquares
+from bayeslin.render.document import Document, Paragraph, Part
+from bayeslin.render.numbers import number, p_value, probability
+from bayeslin.reporting.bayesian import PosteriorDescription
+from bayeslin.reporting.description import INTERVAL, Description, cells, document, grid
+from bayeslin.reporting.phrases import fixed, r_squared
+
+
+@dataclass(frozen=True, eq=False)
+class ComparisonDescription:
+    ols: Description[LeastSquares]
+    bayes: PosteriorDescription
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.ols.notes + self.bayes.notes))
+
+    @cached_property
+    def differences(self) -> Differences:
+        return Differences(self.ols.regression, self.bayes.regression)
+
+    @cached_property
+    def explanation(self) -> list[str]:
+        return self.differences.explanation()
+
+    def estimates(self) -> list[Part]:
+        fit, differences = self.ols.inference, self.differences
+        (value, _, interval), (mean, _, credible) = cells(differences.ols), cells(differences.bayes)
+        shift, ratio = differences.shift_and_ratio
+        columns = [("Estimate", value), (INTERVAL, interval), ("p", map(p_value, fit.p))]
+        columns += [("Mean", mean), (INTERVAL, credible)]
+        columns += [("P(sign)", map(probability, differences.sign_probability))]
+        columns += [("Shift", map(fixed, shift)), ("Width", map(fixed, ratio))]
+        own = (number(fit.sigma), r_squared(fit.fvu), number(fit.fvu))
+        noise = zip_longest(own, self.bayes.noise_rows(), fillvalue="")
+        below = [[row[0], figure, "", "", row[1], row[3]] for figure, row in noise]
+        key = (
+            "P(sign) is the posterior probability of the mean's sign. Shift is from least squares "
+            "to the posterior mean, in standard errors, and Width is the ratio of their intervals."
+        )
+        groups = {"Least squares": (1, 3), "Bayesian": (4, 6)}
+        methods = f"Least squares: {self.ols.method()}. Bayesian: {self.bayes.method()}."
+        table = grid(self.ols.regression.design.names, columns, below, key, groups)
+        return [Paragraph(f"n = {fit.basis.n:,}. {methods}"), table]
+
+    def summary(self) -> Document:
+        parts = [*self.estimates(), *map(Paragraph, self.explanation), *self.bayes.sections()]
+        formula = self.ols.regression.design.description
+        return document("Least squares and Bayesian fits", formula, parts, self.notes)

@@ -1,0 +1,146 @@
+"""How a fit is put into words. Summaries, tables and reports ask this, whatever the kind of fit."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+from bayeslin.analysis.regression import Regression
+from bayeslin.arrays import Array
+from bayeslin.moments.inference import Estimates, Inference
+from bayeslin.render.document import Bullets, Document, Grid, Heading, Paragraph, Part
+from bayeslin.render.numbers import estimate, number, percent, span
+from bayeslin.reporting import figures
+from bayeslin.reporting.notes import data_notes
+from bayeslin.reporting.phrases import r2_name, r_squared
+
+LEVEL = 0.95
+MOST_TERMS = 200
+INTERVAL = "95% interval"
+
+type Column = tuple[str, Iterable[str]]
+
+
+@dataclass(frozen=True, eq=False)
+class Description[I: Inference]:
+    """Every method has a default, so a new kind of fit need state only what is its own."""
+
+    regression: Regression[I]
+
+    label: ClassVar[str] = "Fit"  # in a legend or over a column
+    key: ClassVar[str] = "fit"  # in JSON
+
+    @property
+    def inference(self) -> I:
+        return self.regression.inference
+
+    @property
+    def title(self) -> str:
+        return self.label
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        return (*data_notes(self.regression), *self.own_notes())
+
+    def own_notes(self) -> Iterator[str]:
+        return iter(())
+
+    def method(self) -> str:
+        """How the estimates and their errors were found, as a phrase."""
+        return f"{self.inference.se_kind} standard errors"
+
+    def by_coefficient(self, level: float) -> dict[str, Array]:
+        """The columns of `table()`."""
+        names = ("coef", "se", "lower", "upper")
+        return dict(zip(names, self.regression.coefficients(level), strict=True))
+
+    def scalars(self) -> dict[str, Any]:
+        """The figures that describe the whole fit, for JSON."""
+        fvu = self.inference.fvu
+        return {"sigma": self.inference.sigma, "r2": 1 - fvu, "fvu": fvu}
+
+    def table(self) -> Grid:
+        titles = ("Estimate", "Std. error", INTERVAL)
+        columns = zip(titles, cells(self.regression.coefficients(LEVEL)), strict=True)
+        return grid(self.regression.design.names, list(columns))
+
+    def statistics(self) -> list[str]:
+        """Sentences to stand below the table."""
+        r2 = f"{r2_name(self.regression.basis)} = {r_squared(self.inference.fvu)}"
+        return [f"σ = {number(self.inference.sigma)}. {r2}."]
+
+    def estimates(self) -> list[Part]:
+        lead = Paragraph(f"n = {self.regression.basis.n:,}, {self.method()}.")
+        return [lead, self.table(), *map(Paragraph, self.statistics())]
+
+    def sections(self) -> list[Part]:
+        """Parts of the summary that follow the estimates, each under its heading."""
+        return []
+
+    def summary(self) -> Document:
+        parts = [*self.estimates(), *self.sections()]
+        return document(self.title, self.regression.design.description, parts, self.notes)
+
+    def brackets(self, interval: float | None) -> str:
+        """What a table of models holds in brackets: errors, or intervals of this level."""
+        if interval is None:
+            return self.method()
+        return f"{percent(interval)} {self.inference.interval_kind} intervals from {self.method()}"
+
+    def methods(self) -> Iterator[str]:
+        """Its sentences in a report's methods."""
+        yield f"{self.title} was used with {self.method()}."
+
+    def libraries(self) -> dict[str, str]:
+        """Packages to cite beyond NumPy and SciPy, by their titles."""
+        return {}
+
+    def doubtful(self) -> dict[int, str]:
+        """For any coefficient whose finding needs one, a clause to end it with."""
+        return {}
+
+    def plots(self) -> dict[str, figures.Plot]:
+        return {
+            "fit": figures.curves,
+            "coefficients": figures.coefficients,
+            "residuals": figures.residuals,
+        }
+
+    def pictures(self) -> Iterator[Part]:
+        """Its own plots, for a report."""
+        return iter(())
+
+    def further_checks(self) -> Iterator[Part]:
+        """What follows the usual checks in a report."""
+        return iter(())
+
+
+def document(title: str, formula: str, parts: Iterable[Part], notes: Sequence[str]) -> Document:
+    return Document(f"{title}: {formula}", [*parts, *notes_section(notes)])
+
+
+def notes_section(notes: Sequence[str]) -> list[Part]:
+    return [Heading("Notes"), Bullets(notes)] if notes else []
+
+
+def grid(
+    names: Sequence[str],
+    columns: Sequence[Column],
+    below: Sequence[Sequence[str]] = (),
+    note: str = "",
+    groups: dict[str, tuple[int, int]] | None = None,
+) -> Grid:
+    """Columns are lazy, so that only the rows shown are formatted."""
+    titles, texts = zip(*columns, strict=True)
+    rows = [list(row) for row in zip(names[:MOST_TERMS], *texts, strict=False)]
+    padded = [[*row, *[""] * (1 + len(titles) - len(row))] for row in below]
+    if len(names) > MOST_TERMS:
+        note = f"{note} {len(names) - MOST_TERMS:,} more coefficients are in table().".strip()
+    rules = [len(rows)] if below else []
+    return Grid(["", *titles], rows + padded, note=note, groups=groups or {}, rules=rules)
+
+
+def cells(estimates: Estimates) -> tuple[Iterable[str], Iterable[str], Iterable[str]]:
+    """Values, errors and intervals. The interval sets the digits, as an sd may not exist."""
+    value, se, lower, upper = estimates
+    return map(estimate, value, (upper - lower) / 4), map(number, se), map(span, lower, upper)

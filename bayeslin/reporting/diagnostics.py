@@ -1,0 +1,45 @@
+"""The checks and the sensitivity to the priors, in words."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayeslin.analysis.checks.finding import Finding
+from bayeslin.analysis.prior_influence.sensitivity import SHOWN_SCALES, Sweep
+from bayeslin.errors import counted
+from bayeslin.render.document import Bullets, Grid, Paragraph, Part
+from bayeslin.render.numbers import estimate, number
+
+MOST_LINES = 12
+
+
+def check_parts(findings: Sequence[Finding]) -> list[Part]:
+    parts: list[Part] = []
+    for problem in (True, False):
+        found = [finding for finding in findings if finding.problem == problem]
+        lines = [f"{f.name.capitalize()}: {f.message} {f.remedy}".strip() for f in found]
+        passed = "The other checks found none:" if parts else "No problem was found:"
+        lead = f"{counted(len(found), 'problem')} found:" if problem else passed
+        parts += [Paragraph(lead), Bullets(lines)] if found else []
+    return parts
+
+
+def sensitivity_parts(names: Sequence[str], sweep: Sweep) -> list[Part]:
+    shown = np.isin(sweep.scales, SHOWN_SCALES)
+    values, errors = sweep.estimates.value[shown].T, sweep.estimates.se[shown].T
+    rows = [
+        [name, *map(estimate, *pair)]
+        for name, *pair in zip(names[:50], values, errors, strict=False)
+    ]
+    header = ["", *(f"×1/{1 / s:g}" if s < 1 else f"×{s:g}" for s in SHOWN_SCALES)]
+    caption = "Posterior means with the scale of every coefficient's prior multiplied."
+    near = sorted((t for t in sweep.tips if 0.1 < t.scale < 10), key=lambda t: abs(np.log(t.scale)))
+    tips = [
+        f"{names[tip.coefficient]}: at {number(tip.scale, 2)} times the stated scales, "
+        f"{tip.change}."
+        for tip in near[:MOST_LINES]
+    ]
+    low, high = max(sweep.scales[0], 0.1), min(sweep.scales[-1], 10)
+    steady = f"No conclusion tips between {low:g} and {high:g} times the stated scales."
+    lines = [*(sweep.conflicts or ["No prior conflicts with the data."]), *(tips or [steady])]
+    return [Grid(header, rows, caption), Bullets(lines)]

@@ -1,0 +1,171 @@
+"""The arrays behind each plot of a fit."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayeslin.analysis.checks.predictive import replicated
+from bayeslin.analysis.checks.sums import residual_sums
+from bayeslin.analysis.effects import factor_levels, get_column, set_column, stepped_columns
+from bayeslin.analysis.predictions import predict_block
+from bayeslin.analysis.regression import AnyRegression, Regression
+from bayeslin.analysis.sample import block_of, sample_rows
+from bayeslin.arrays import Array
+from bayeslin.bayesian.simulation import prior_coefficients
+from bayeslin.design.rows import Block
+from bayeslin.errors import BayeslinError
+from bayeslin.io.columns import Column, Labels
+from bayeslin.least_squares.influence import Influence
+from bayeslin.moments.linear_functions import LinearFunctions
+from bayeslin.render import plots
+from bayeslin.render.plots.series import MOST_PANELS, Band, Intervals, Panel
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+type Regressions = Mapping[str, Regression[Any]]  # by label; a plot of one takes the last
+type Plot = Callable[[Regressions, float, Any], "Figure"]
+
+MOST_TERMS = 120
+MOST_LEVELS = 30
+
+
+def coefficients(fits: Regressions, level: float, ax: Any) -> "Figure":
+    names = next(iter(fits.values())).design.names[:MOST_TERMS]
+    intervals = {}
+    for label, regression in fits.items():
+        value, _, lower, upper = regression.coefficients(level)
+        intervals[label] = Intervals(value[:MOST_TERMS], lower[:MOST_TERMS], upper[:MOST_TERMS])
+    return plots.intervals(names, intervals, level, ax)
+
+
+def curves(fits: Regressions, level: float, ax: Any) -> "Figure":
+    """For each predictor, the fit with the others at their medians, over the partial residuals."""
+    regression = list(fits.values())[-1]
+    design, block = regression.design, sample_rows(regression, "This plot")
+    if not (names := design.array_names or design.formula.predictors):
+        raise BayeslinError('The model has no predictor to plot against. Use plot("coefficients").')
+    panels = [partial_effect(fits, block, name, level) for name in names[:MOST_PANELS]]
+    return plots.curves(panels, design.response, ax)
+
+
+def _at(regression: AnyRegression, sample: Block, name: str, values: Column) -> Block:
+    """Rows that run through `values` of one predictor, with every other typical."""
+    design, columns = regression.design, sample.rows.columns
+    typical: dict[str, Column] = {}
+    for other, column in columns.items():
+        if isinstance(column, Labels):
+            commonest = np.bincount(column.codes).argmax()
+            typical[other] = Labels(np.full(len(values), commonest), column.levels)
+        else:  # the median is a value that occurs, so that it is a level wherever one is needed
+            median = np.quantile(column.astype(float), 0.5, axis=0, method="lower")
+            typical[other] = np.full((len(values), *median.shape), median)
+    return block_of(regression, set_column(design, typical, name, values), {}, response=False)
+
+
+def _mean(regression: AnyRegression, block: Block) -> Array:
+    """The fitted value, without any offset."""
+    basis = regression.basis
+    change = regression.inference.departure
+    moved = block.x.times(change) + change @ basis.shift[:-1]
+    return np.asarray(LinearFunctions(basis, block.x).value + moved)
+
+
+def partial_effect(fits: Regressions, sample: Block, name: str, level: float) -> Panel:
+    regression = list(fits.values())[-1]
+    design = regression.design
+    points, levels = get_column(design, sample.rows.columns, name), factor_levels(design, name)
+    if not isinstance(points, Labels) and not levels and set(np.unique(points)) == {0, 1}:
+        levels = (0, 1)
+    shown = np.ones(len(sample), dtype=bool)
+    grid: Any
+    if isinstance(points, Labels) or levels:
+        held = (
+            [points.levels[code] for code in points.codes]
+            if isinstance(points, Labels)
+            else points.tolist()
+        )
+        levels = (levels or points.levels)[:MOST_LEVELS]
+        grid = (
+            Labels(np.arange(len(levels)), levels)
+            if isinstance(points, Labels)
+            else np.array(levels, float)
+        )
+        shown = np.array([value in levels for value in held])
+        x: Any = [str(value) for value in levels]
+        points_x: Any = [x[levels.index(value)] for value in held if value in levels]
+    else:
+        # A factor made from the numbers, as in C(floor(x)), has a level only where they occur.
+        stepped = name in stepped_columns(design)
+        distinct = np.unique(points).astype(float)
+        grid = (
+            distinct[:: len(distinct) // 200 + 1]
+            if stepped
+            else np.linspace(distinct[0], distinct[-1], 120)
+        )
+        x, points_x = grid, points
+        if design.kinds.get(name) == "date":
+            x, points_x = (
+                np.round(days * 86_400).astype("datetime64[s]") for days in (x, points_x)
+            )
+    bands = {
+        label: Band(*predict_block(fit, _at(fit, sample, name, grid), level)[0])
+        for label, fit in fits.items()
+    }
+    own = _at(regression, sample, name, points)
+    residuals = sample.y + regression.basis.shift[-1] - _mean(regression, sample)
+    partial = own.plus_offset(_mean(regression, own) + residuals)
+    return Panel(name, x, points_x, partial[shown], bands)
+
+
+def residuals(fits: Regressions, level: float, ax: Any) -> "Figure":
+    """Of least squares, for a sample of the rows that includes the most extreme."""
+    regression = next(iter(fits.values()))
+    if not regression.basis.rss:
+        raise BayeslinError("The residuals are all zero, so there is nothing to plot.")
+    sums = residual_sums(regression)
+    block = sample_rows(
+        regression, "This plot", [row.position for row in sums.influential + sums.outlying]
+    )
+    influence = Influence(regression.basis, block)
+    values = block.plus_offset(LinearFunctions(regression.basis, block.x).value)
+    return plots.residuals(values, influence.standardized, influence.leverage, ax)
+
+
+def prior(fits: Regressions, level: float, ax: Any) -> "Figure":
+    posterior = list(fits.values())[-1].inference
+    model = posterior.model
+    # With more terms than panels, those whose priors the user stated come first.
+    kept = [
+        j
+        for j in dict.fromkeys([*model.stated, *range(len(model.names))])
+        if j not in model.dropped
+    ]
+    shown = sorted(kept[:MOST_PANELS])
+    before, after = (
+        prior_coefficients(model, posterior.sampling),
+        posterior.draws.coefficients(model),
+    )
+    return plots.prior_posterior(
+        [model.names[j] for j in shown], before[:, shown], after[:, shown], ax
+    )
+
+
+def predictive(fits: Regressions, level: float, ax: Any) -> "Figure":
+    regression = list(fits.values())[-1]
+    _, observed, replicates = replicated(regression, 40)
+    return plots.predictive(observed, replicates, regression.design.response, ax)
+
+
+def ridge_path(fits: Regressions, level: float, ax: Any) -> "Figure":
+    """The slopes for each sd of their columns, and the leave-one-out error, by penalty."""
+    regression = list(fits.values())[-1]
+    ridge, basis = regression.inference, regression.basis
+    penalties, errors = ridge.path(lambda: regression.rows("Leave-one-out error"))
+    penalties, errors = penalties[penalties > 0], errors[penalties > 0]
+    path = ridge.spectrum.coefficients(penalties)[:, basis.slopes]
+    path *= basis.column_lengths[1:] / basis.total_weight**0.5
+    largest = np.sort(np.argsort(-np.abs(path).max(axis=0))[:100])
+    names = [regression.design.names[basis.slopes][j] for j in largest]
+    return plots.ridge_path(penalties, path[:, largest], names, errors, ridge.penalty, ax)

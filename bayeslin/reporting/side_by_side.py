@@ -1,0 +1,79 @@
+"""Several models in one table."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from bayeslin.errors import listed, require_choice, require_whole, unknown
+from bayeslin.moments.inference import Inference
+from bayeslin.render.document import Grid, Numeric
+from bayeslin.render.numbers import estimate, number, span, whole
+from bayeslin.reporting.description import Description
+from bayeslin.reporting.phrases import r_squared
+
+
+def side_by_side(
+    models: Mapping[str, Description[Inference]],
+    labels: Mapping[str, str],
+    terms: Sequence[str] | None,
+    brackets: str,
+    level: float,
+    digits: int | None,
+    caption: str,
+) -> Grid:
+    require_choice("brackets", brackets, ("se", "interval"))
+    known = list(
+        dict.fromkeys(n for model in models.values() for n in model.regression.design.names)
+    )
+    for name in (*labels, *(terms or ())):
+        if name not in known:
+            raise unknown("coefficient", name, known)
+    digits = None if digits is None else require_whole("digits", digits, 1, 15)
+    columns = [_cells(model, brackets, level, digits) for model in models.values()]
+    rows: list[list[str]] = []
+    for term in known if terms is None else terms:
+        values, spreads = zip(*(column.get(term, ("", "")) for column in columns), strict=True)
+        rows += [[labels.get(term, term), *values], ["", *spreads]]
+    fits = list(models.values())
+    footer = [
+        ["Observations", *(whole(model.regression.basis.n) for model in fits)],
+        ["R²", *(r_squared(model.inference.fvu) for model in fits)],
+        ["σ", *(number(model.inference.sigma, digits or 4) for model in fits)],
+    ]
+    if len({model.regression.design.response for model in fits}) > 1:
+        footer.insert(0, ["Response", *(model.regression.design.response for model in fits)])
+    note = " ".join(_notes(models, brackets, level))
+    return Grid(["", *models], rows + footer, caption, note, rules=[len(rows)])
+
+
+def _cells(
+    model: Description[Inference], brackets: str, level: float, digits: int | None
+) -> dict[str, tuple[str, str]]:
+    cells = {}
+    for name, value, se, lower, upper in zip(
+        model.regression.design.names, *model.regression.coefficients(level), strict=True
+    ):
+        ends = (
+            Numeric(f"[{number(lower, digits)}, {number(upper, digits)}]")
+            if digits
+            else span(lower, upper)
+        )
+        spread = ends if brackets == "interval" else Numeric(f"({number(se, digits or 3)})")
+        cells[name] = (number(value, digits) if digits else estimate(value, se), spread)
+    return cells  # type: ignore[return-value]
+
+
+def _notes(
+    models: Mapping[str, Description[Inference]], brackets: str, level: float
+) -> Iterator[str]:
+    holders: dict[str, list[str]] = {}
+    for name, model in models.items():
+        held = model.brackets(level if brackets == "interval" else None)
+        holders.setdefault(held, []).append(name)
+    parts = [
+        held + (f" for {listed(names)}" if len(holders) > 1 else "")
+        for held, names in holders.items()
+    ]
+    yield f"Brackets hold {'; '.join(parts)}."
+    if uncentred := [name for name, model in models.items() if not model.regression.basis.centred]:
+        yield f"R² is uncentred for {listed(uncentred)}."
+    if any(len(model.inference.dropped) for model in models.values()):
+        yield "NaN marks a column that is aliased with others."
