@@ -6,6 +6,7 @@ import numpy as np
 
 import bayeslin as bl
 from bayeslin.arrays import Array
+from bayeslin.design.binding import Frequencies
 from bayeslin.errors import BayeslinError, import_extra
 
 if not TYPE_CHECKING:
@@ -26,7 +27,7 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Whole weights are repeated rows, as scikit-learn expects. Others are precisions."""
+        """Weights are frequencies, as scikit-learn's are. Leave-one-out drops a whole row."""
         X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
         rows = {}
         if sample_weight is not None:
@@ -36,7 +37,7 @@ class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 raise BayeslinError(
                     "Every sample weight is zero. Give some rows a positive weight."
                 )
-            rows["counts" if (weights == np.round(weights)).all() else "weights"] = weights
+            rows["weights"] = Frequencies(weights)
         if hasattr(self, "feature_names_in_"):
             import pandas as pd
 
@@ -74,7 +75,11 @@ class RidgeRegressor(_Regressor):
         self.penalty, self.standardize, self.fit_intercept = penalty, standardize, fit_intercept
 
     def _fit(self, X: Any, y: Array, **rows: Any) -> Any:
-        return bl.ridge(X, y, penalty=self.penalty, standardize=self.standardize, **rows)
+        penalty = self.penalty
+        if "weights" in rows and not isinstance(penalty, str):  # bl.ridge's is for the mean weight
+            weights = rows["weights"].values
+            penalty *= np.maximum(weights[weights > 0], 1).sum() / weights.sum()
+        return bl.ridge(X, y, penalty=penalty, standardize=self.standardize, **rows)
 
 
 class BayesRegressor(_Regressor):

@@ -4,7 +4,7 @@ import argparse
 import logging
 import warnings
 
-from benchmarks import bayesian, features, least_squares, processes
+from benchmarks import bayesian, calibration, features, least_squares, processes
 from benchmarks.harness import run
 
 GROUPS = {
@@ -19,10 +19,13 @@ GROUPS = {
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("groups", nargs="*", choices=list(GROUPS), help="by default, all")
+parser.add_argument("groups", nargs="*", choices=[*GROUPS, "calibration"], help="by default, all")
 parser.add_argument("--match", default="", help="only cases whose names hold this text")
 options = parser.parse_args()
 warnings.simplefilter("ignore")
 logging.disable(logging.WARNING)
-for name in options.groups or GROUPS:
-    run(name, GROUPS[name](), options.match)
+for name in options.groups or [*GROUPS, "calibration"]:
+    if name == "calibration":
+        calibration.run(options.match)
+    else:
+        run(name, GROUPS[name](), options.match)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
@@ -15,10 +15,33 @@ from bayeslin.estimators import BayesRegressor, OLSRegressor, RidgeRegressor
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("estimator", [OLSRegressor, RidgeRegressor, BayesRegressor])
 def test_scikit_learns_own_checks(estimator):
-    results = check_estimator(estimator(), on_fail=None)
+    # Leave-one-out drops a weighted row whole, and a repeated one a copy at a time.
+    reasons = {"check_sample_weight_equivalence_on_dense_data": "its folds differ"}
+    excused = reasons if estimator is RidgeRegressor else None
+    results = check_estimator(estimator(), on_fail=None, expected_failed_checks=excused)
     assert not [
         (one["check_name"], one["exception"]) for one in results if one["status"] == "failed"
     ]
+
+
+@pytest.mark.parametrize("scale", [1, 1 + 1e-9, 0.37, 1e-3])
+def test_weights_mean_what_they_do_in_scikit_learn(scale, mtcars):
+    X, y, weights = mtcars[["wt", "hp"]], mtcars.mpg, mtcars.carb * scale
+    pairs = [
+        (OLSRegressor(), LinearRegression()),
+        (RidgeRegressor(50, standardize=False), Ridge(50)),
+    ]
+    for pair in pairs:
+        assert_allclose(*(model.fit(X, y, sample_weight=weights).coef_ for model in pair))
+    chosen, plain = (RidgeRegressor().fit(X, y, w).coef_ for w in (weights, mtcars.carb / 3))
+    assert_allclose(chosen, plain, rtol=1e-6)
+
+
+def test_a_posterior_takes_whole_weights_as_repeated_rows(mtcars):
+    X, y = mtcars[["wt", "hp"]], mtcars.mpg
+    expected = BayesRegressor().fit(X.loc[X.index.repeat(mtcars.carb)], y.repeat(mtcars.carb))
+    fit = BayesRegressor().fit(X, y, mtcars.carb + 1e-9)
+    assert_allclose(*(model.predict(X, return_std=True) for model in (fit, expected)))
 
 
 def test_least_squares_and_its_spread(auto):

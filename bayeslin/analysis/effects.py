@@ -225,7 +225,7 @@ def _average(
         sums = {}
         for group, at_rows in _groups(design, block, by):
             columns = {name: column[at_rows] for name, column in block.rows.columns.items()}
-            counts = block.repeats[at_rows]
+            counts = block.shares[at_rows]
             fixed = (fix_columns(design, columns, len(counts), setting) for setting in settings)
             sums[group] = np.array(
                 [np.append(summed(c, block, counts), counts.sum()) for c in fixed]

@@ -10,13 +10,13 @@ from bayeslin.analysis.regression import Regression
 from bayeslin.analysis.selection import ranking
 from bayeslin.analysis.selection.degree import choose_degree, skipped_note
 from bayeslin.analysis.selection.nested import nested
+from bayeslin.api.options import choose_covariance
 from bayeslin.design import limits
 from bayeslin.design.binding import ModelFrame, bind
 from bayeslin.design.rows import Rows
 from bayeslin.errors import BayeslinError, require_choice, require_whole
 from bayeslin.least_squares.cross_validation import held_out_scores
 from bayeslin.least_squares.folds import Folds, plan_folds
-from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.reporting.notes import dropped_note
 from bayeslin.results import labels as labelled
 from bayeslin.results.comparison import named_fits
@@ -56,6 +56,7 @@ def cross_validate(
     seed: int | None = None,
     weights: Any = None,
     counts: Any = None,
+    sampling_weights: Any = None,
     missing: str = "drop",
 ) -> CrossValidation:
     """The mean squared error of least squares on held-out rows.
@@ -66,7 +67,8 @@ def cross_validate(
         predicted from the rows before it.
     seed: for dealing the rows into folds. Without one it is 0.
     """
-    roles = {"weights": weights, "counts": counts, "groups": groups, "order": order}
+    roles = {"weights": weights, "counts": counts, "sampling_weights": sampling_weights}
+    roles |= {"groups": groups, "order": order}
     _, rows, plan = _with_folds((formula, data, intercept), folds, 0, seed, roles, missing)
     scores = held_out_scores(rows, plan, [np.arange(1, rows.design.width)])
     notes = (*rows.source.notes, *dropped_note(scores.dropped), *skipped_note(scores.skipped))
@@ -88,6 +90,7 @@ def select_degree(
     seed: int | None = None,
     weights: Any = None,
     counts: Any = None,
+    sampling_weights: Any = None,
     missing: str = "drop",
 ) -> DegreeSelection:
     """Replace a column's term by a polynomial, and choose its degree by cross-validation.
@@ -103,10 +106,12 @@ def select_degree(
         raise BayeslinError(
             "select_degree takes a formula. For arrays, pass {'x': x, 'y': y} as data."
         )
-    roles = {"weights": weights, "counts": counts, "groups": groups, "order": order}
+    roles = {"weights": weights, "counts": counts, "sampling_weights": sampling_weights}
+    roles |= {"groups": groups, "order": order}
     frame, rows, plan = _with_folds((formula, data, True), folds, test, seed, roles, missing)
     choice = choose_degree(frame, rows, plan, column, most, rule)
-    fit = Fit(Regression(choice.solution, LeastSquares(choice.solution.basis)))._announced()
+    inference = choose_covariance(None, None, None, roles).fit(choice.solution, "drop")
+    fit = Fit(Regression(choice.solution, inference))._announced()
     return DegreeSelection(rows, plan, fit.notes + choice.notes, fit, rule, choice)
 
 

@@ -6,10 +6,15 @@ from typing import Any
 
 from bayeslin.analysis.regression import Regression
 from bayeslin.analysis.selection.same_rows import require_same_model
-from bayeslin.api.options import choose_covariance, choose_posterior
+from bayeslin.api.options import (
+    NOISE_TWICE,
+    CovarianceChoice,
+    PosteriorChoice,
+    choose_covariance,
+    choose_posterior,
+)
 from bayeslin.design.binding import bind
 from bayeslin.errors import BayeslinError
-from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.least_squares.ridge import Ridge
 from bayeslin.least_squares.solving import solve
 from bayeslin.least_squares.spectrum import Spectrum
@@ -26,6 +31,7 @@ def ols(
     *,
     weights: Any = None,
     counts: Any = None,
+    sampling_weights: Any = None,
     se: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
@@ -36,20 +42,42 @@ def ols(
 
     weights: precisions, as a column's name or an array. Only their ratios matter.
     counts: how many times each row occurs.
-    se: "classical" (the default), "HC0" to "HC3", "HAC", "CR1" or "CR2".
-    cluster: one way of clustering or a list of two. Alone, it gives CR2 for one way with under
-        50 clusters, and else CR1.
-    lags: for "HAC"; by default 4·(n/100)^(2/9), rounded down.
+    sampling_weights: how many of a population each row stands for, as in a survey.
+    se: "classical", "HC0" to "HC3", "HAC", "CR1" or "CR2". The default is classical, or HC3 under
+        sampling weights.
+    cluster: one way of clustering or a list of two. Alone, one way gives CR2 if a coefficient
+        rests on under 50 effective clusters, and else CR1.
+    lags: for Newey and West's estimator. "HAC" alone gives prewhitened, equally weighted cosines.
     missing: "drop" the rows with a missing value, or "raise".
     singular: "drop" aliased columns, take the minimum-norm solution ("pinv"), or "raise".
     """
-    errors = choose_covariance(se, cluster, lags, counts)
-    roles = {"weights": weights, "counts": counts, **errors.roles}
-    rows = bind(formula, data, roles, intercept=intercept, missing=missing).rows()
+    weighting = {"weights": weights, "counts": counts, "sampling_weights": sampling_weights}
+    errors = choose_covariance(se, cluster, lags, weighting)
+    rows = bind(
+        formula, data, weighting | errors.roles, intercept=intercept, missing=missing
+    ).rows()
     errors.require_room(rows)
     solution = solve(rows, singular)
-    inference = LeastSquares(solution.basis, errors.sandwich(solution), singular == "pinv")
-    return Fit(Regression(solution, inference))._announced()
+    return Fit(Regression(solution, errors.fit(solution, singular)))._announced()
+
+
+def _both(
+    model: tuple[Any, Any, bool],
+    weighting: dict[str, Any],
+    errors: CovarianceChoice,
+    choice: PosteriorChoice,
+    missing: str,
+    singular: str,
+) -> tuple[Fit, Posterior]:
+    """A posterior starts from least squares, whose errors it shares."""
+    roles = weighting | errors.roles
+    frame = bind(*model[:2], roles, intercept=model[2], missing=missing, also=choice.scale)
+    rows = frame.rows()
+    specification = choice.specify(frame, rows, errors)
+    errors.require_room(rows)
+    solution = solve(rows, singular)
+    fit = errors.fit(solution, singular)
+    return Fit(Regression(solution, fit)), Posterior(choice.fit(solution, specification, fit))
 
 
 def bayes(
@@ -67,6 +95,10 @@ def bayes(
     seed: int | None = None,
     weights: Any = None,
     counts: Any = None,
+    sampling_weights: Any = None,
+    se: str | None = None,
+    cluster: Any = None,
+    lags: int | None = None,
     missing: str = "drop",
     singular: str = "drop",
 ) -> Posterior:
@@ -81,18 +113,20 @@ def bayes(
     draws, chains: how many draws in each of how many chains.
     seed: the same seed gives the same draws. Without one it is 0, so that every run repeats.
 
-    The other options are those of `ols`.
+    The other options are those of `ols`. With `se`, `cluster`, `lags` or `sampling_weights`, the
+    likelihood is that of the least-squares estimate under its robust covariance.
     """
     if singular == "pinv":
         raise BayeslinError(
             'A posterior has no "pinv". To keep aliased columns, use priors="independent".'
         )
     choice = choose_posterior(priors, sigma, engine, noise, noise_scale, draws, chains, seed)
-    roles = {"weights": weights, "counts": counts}
-    frame = bind(formula, data, roles, intercept=intercept, missing=missing, also=choice.scale)
-    rows = frame.rows()
-    specification = choice.specify(frame, rows)
-    return Posterior(choice.fit(solve(rows, singular), specification))._announced()
+    weighting = {"weights": weights, "counts": counts, "sampling_weights": sampling_weights}
+    errors = choose_covariance(se, cluster, lags, weighting)
+    if errors.kind != "classical" and choice.models_noise:
+        raise BayeslinError(NOISE_TWICE)
+    _, posterior = _both((formula, data, intercept), weighting, errors, choice, missing, singular)
+    return posterior._announced()
 
 
 def compare(
@@ -102,6 +136,7 @@ def compare(
     *,
     weights: Any = None,
     counts: Any = None,
+    sampling_weights: Any = None,
     se: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
@@ -115,7 +150,7 @@ def compare(
     """
     given = {type(result): result for result in (formula, data)}
     if given.keys() & {Fit, Posterior, RidgeFit}:
-        options = (weights, counts, se, cluster, lags, *bayesian)
+        options = (weights, counts, sampling_weights, se, cluster, lags, *bayesian)
         if given.keys() != {Fit, Posterior} or any(option is not None for option in options):
             raise BayeslinError(
                 "compare takes one fit from ols and one from bayes, and no options. For other "
@@ -123,19 +158,10 @@ def compare(
             )
         require_same_model(given[Fit]._regression, given[Posterior]._regression)
         return Comparison(given[Fit], given[Posterior])
-    errors = choose_covariance(se, cluster, lags, counts)
-    choice, roles = (
-        choose_posterior(**bayesian),
-        {"weights": weights, "counts": counts, **errors.roles},
-    )
-    frame = bind(formula, data, roles, intercept=intercept, missing=missing, also=choice.scale)
-    rows = frame.rows()
-    specification = choice.specify(frame, rows)
-    errors.require_room(rows)
-    solution = solve(rows, singular)
-    inference = LeastSquares(solution.basis, errors.sandwich(solution), singular == "pinv")
-    fit = Fit(Regression(solution, inference))._announced()
-    return Comparison(fit, Posterior(choice.fit(solution, specification))._announced())
+    weighting = {"weights": weights, "counts": counts, "sampling_weights": sampling_weights}
+    errors, choice = choose_covariance(se, cluster, lags, weighting), choose_posterior(**bayesian)
+    fit, posterior = _both((formula, data, intercept), weighting, errors, choice, missing, singular)
+    return Comparison(fit._announced(), posterior._announced())
 
 
 def ridge(
@@ -147,6 +173,7 @@ def ridge(
     standardize: bool = True,
     weights: Any = None,
     counts: Any = None,
+    sampling_weights: Any = None,
     missing: str = "drop",
 ) -> RidgeFit:
     """Minimise RSS + penalty·‖w‖², with the intercept free and coefficients in the data's units.
@@ -158,7 +185,7 @@ def ridge(
     """
     if penalty != "loo" and not (isinstance(penalty, Real) and 0 <= float(penalty) < math.inf):
         raise BayeslinError(f'penalty must be "loo" or a number of 0 or more, not {penalty!r}.')
-    roles = {"weights": weights, "counts": counts}
+    roles = {"weights": weights, "counts": counts, "sampling_weights": sampling_weights}
     rows = bind(formula, data, roles, intercept=intercept, missing=missing).rows()
     solution = solve(rows, "pinv")
     spectrum = Spectrum.of(solution.basis, standardize)

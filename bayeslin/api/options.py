@@ -15,13 +15,20 @@ from bayeslin.design.binding import ModelFrame
 from bayeslin.design.formula.parser import parse_formula
 from bayeslin.design.rows import Rows
 from bayeslin.errors import BayeslinError, require_choice, require_whole
+from bayeslin.least_squares.autocorrelation import equally_weighted_cosines, newey_west
 from bayeslin.least_squares.clusters import CLUSTER_ROLES, clustered, require_room_for_cr2
-from bayeslin.least_squares.sandwich import Sandwich, heteroskedastic, newey_west
+from bayeslin.least_squares.inference import LeastSquares
+from bayeslin.least_squares.sandwich import Sandwich, heteroskedastic
 from bayeslin.moments.solution import Solution
 
 ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC", "CR1", "CR2")
 MOST_LAGS = 10_000
 MOST_DRAWS = 10_000_000
+NOISE_TWICE = (
+    'noise="student" and noise_scale model the noise, while se, cluster, lags and sampling_weights '
+    "allow for it without a model. Give a posterior one or the other. To set such fits side by "
+    "side, use compare(fit, posterior)."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,20 +43,37 @@ class CovarianceChoice:
         if self.kind == "CR2":
             require_room_for_cr2(rows)
 
-    def sandwich(self, solution: Solution) -> Sandwich | None:
+    def fit(self, solution: Solution, singular: str) -> LeastSquares:
+        is_sampled = "sampling_weights" in solution.roles
+        return LeastSquares(
+            solution.basis, self._sandwich(solution), singular == "pinv", is_sampled
+        )
+
+    def _sandwich(self, solution: Solution) -> Sandwich | None:
         basis, rows = solution.basis, solution.rows
         if self.kind == "classical" or not basis.df_resid or rows is None:
             return None
         if self.roles:
             return clustered(basis, rows, self.kind)
         if self.kind == "HAC":
-            return newey_west(basis, rows, self.lags)
+            return (
+                equally_weighted_cosines(basis, rows)
+                if self.lags is None
+                else newey_west(basis, rows, self.lags)
+            )
         return heteroskedastic(basis, rows, str(self.kind))
 
 
-def choose_covariance(se: str | None, cluster: Any, lags: Any, counts: Any) -> CovarianceChoice:
+def choose_covariance(
+    se: str | None, cluster: Any, lags: Any, weighting: dict[str, Any]
+) -> CovarianceChoice:
+    is_sampled, counts = weighting["sampling_weights"] is not None, weighting["counts"]
     if se is None and cluster is None and lags is None:
-        return CovarianceChoice("classical", None, {})
+        return CovarianceChoice("HC3" if is_sampled else "classical", None, {})
+    if se == "classical" and is_sampled:
+        raise BayeslinError(
+            'Classical errors are wrong for sampling weights. Leave se out, or use "HC1".'
+        )
     if se is not None:
         require_choice("se", se, ERRORS)
     kind = se or (None if cluster is not None else "HAC")
@@ -101,7 +125,12 @@ class PosteriorChoice:
     engine: str
     scale: str | None
 
-    def specify(self, frame: ModelFrame, rows: Rows) -> Specification:
+    @property
+    def models_noise(self) -> bool:
+        """If so, that model is the posterior's answer to unequal noise, in place of HC errors."""
+        return bool(self.scale) or self.specification.noise == "student"
+
+    def specify(self, frame: ModelFrame, rows: Rows, errors: CovarianceChoice) -> Specification:
         """Learn the noise's own columns, and refuse what is past a limit before it is summed."""
         specification, width = self.specification, len(rows.design.names)
         if width > MOST_COEFFICIENTS:
@@ -109,6 +138,9 @@ class PosteriorChoice:
                 f"{rows.design.too_wide(MOST_COEFFICIENTS)} That is the limit for a posterior, and "
                 "bl.ridge takes more, under a Normal prior."
             )
+        is_hc = str(errors.kind).startswith("HC") and "sampling_weights" not in frame.mask.roles
+        if errors.kind != "classical" and not is_hc and self.models_noise:
+            raise BayeslinError(NOISE_TWICE)
         if self.scale and frame.mask.array_names is not None:
             raise BayeslinError("noise_scale names columns, so it needs a formula and a table.")
         if self.scale:
@@ -120,10 +152,12 @@ class PosteriorChoice:
         return specification
 
     def fit(
-        self, solution: Solution, specification: Specification
+        self, solution: Solution, specification: Specification, allowance: LeastSquares
     ) -> Regression[PosteriorInference]:
         model = build_model(solution.design, solution.basis, specification)
-        return Regression(solution, fit_posterior(model, self.sampling, solution.rows, self.engine))
+        return Regression(
+            solution, fit_posterior(model, self.sampling, solution.rows, self.engine, allowance)
+        )
 
 
 def choose_posterior(

@@ -27,7 +27,6 @@ class Draws:
     gamma: Array | None = None  # the slopes of log σ on the columns of `noise_scale`
     latent: Mapping[str, Array] = field(default_factory=dict)  # such as the horseshoe's scales
     statistics: Mapping[str, Array] = field(default_factory=dict)  # the sampler's, by ArviZ's names
-    noise_variance: Array | None = None  # at weight 1, averaged over the rows, if not σ²
 
     def thinned(self, count: int) -> "Draws":
         """At most `count` of the parameters' draws, evenly spaced."""
@@ -41,10 +40,13 @@ class Draws:
         return np.asarray(coefficients)
 
     def fvu(self, model: Model) -> Array:
-        """Each draw's 1 − R² = noise/(var(Xw) + noise), with mean squares if uncentred."""
-        basis = model.basis
-        if not basis.tss:
-            return np.full(len(self.sigma), np.nan)
-        theta = (basis.effects + self.phi[:, : basis.rank])[:, int(basis.centred) :]
-        noise = basis.n * (self.sigma**2 if self.noise_variance is None else self.noise_variance)
-        return np.asarray(noise / (np.vecdot(theta, theta) + noise))
+        """σ²/var(y), at most 1, with a mean square for var(y) if the model is uncentred.
+
+        Under other noise σ is only a scale. The noise variance is then what the draw's line leaves
+        of the data, with σ's own relative uncertainty.
+        """
+        basis, moved = model.basis, self.phi[:, : model.basis.rank]
+        squares = self.sigma**2 * max(basis.n - basis.centred, 1)
+        if not model.specification.is_gaussian:
+            squares = squares / squares.mean() * (basis.rss + np.vecdot(moved, moved))
+        return np.asarray(np.minimum(squares / (basis.tss or np.nan), 1))

@@ -7,13 +7,20 @@ from bayeslin.bayesian.exact.posterior import Exact
 from bayeslin.bayesian.mcmc.posterior import sample_posterior
 from bayeslin.bayesian.model import Model, Specification
 from bayeslin.bayesian.posterior import PosteriorInference
+from bayeslin.bayesian.robust import RobustPosterior
 from bayeslin.design.rows import Rows
 from bayeslin.errors import BayeslinError
+from bayeslin.least_squares.inference import LeastSquares
 
 
 def fit_posterior(
-    model: Model, sampling: Sampling, rows: Rows | None, engine: str = "auto"
+    model: Model,
+    sampling: Sampling,
+    rows: Rows | None,
+    engine: str = "auto",
+    allowance: LeastSquares | None = None,
 ) -> PosteriorInference:
+    """`allowance` is a least-squares fit. If it has robust errors, the posterior shares them."""
     if model.is_point_mass:
         plain = Specification(model.specification.priors, model.specification.sigma)
         return Exact(replace(model, specification=plain), sampling)
@@ -23,6 +30,8 @@ def fit_posterior(
             f"The exact engine takes Gaussian noise and unbounded Normal or flat priors, not "
             f'{culprit}. Use engine="pymc" or "auto".'
         )
-    if engine == "pymc" or not model.is_conjugate:
-        return sample_posterior(model, sampling, rows)
-    return Exact(model, sampling)
+    is_sampled = engine == "pymc" or not model.is_conjugate
+    if allowance and allowance.sandwich and model.basis.rss and model.specification.is_gaussian:
+        robust = RobustPosterior(model, sampling, allowance)
+        return robust.sampled() if is_sampled else robust
+    return sample_posterior(model, sampling, rows) if is_sampled else Exact(model, sampling)

@@ -12,6 +12,7 @@ from bayeslin.bayesian.horseshoe import Horseshoes
 from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.noise import Observations, scale_names
 from bayeslin.bayesian.posterior import PosteriorInference
+from bayeslin.bayesian.robust import RobustPosterior
 from bayeslin.bayesian.simulation import log_priors, prior_draws
 from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
@@ -59,7 +60,7 @@ def to_arviz(
         "log_prior": log_priors(model, draws),
     }
     if prior:
-        before = prior_draws(model, posterior.sampling, rows)
+        before = prior_draws(model, posterior.sampling)
         groups["prior"] = _variables(model, before)
         if rows is not None:
             groups["prior_predictive"] = each_row(
@@ -75,7 +76,7 @@ def to_arviz(
             {key: v.reshape(draws.chains, -1, *v.shape[1:]) for key, v in group.items()},
             sample_dims=["chain", "draw"],
             dims={key: _DIMS[key] for key, v in group.items() if v.ndim > 1},
-            coords=_labels(model),
+            coords=coordinates(model),
             check_conventions=False,
         )
         for name, group in groups.items()
@@ -87,17 +88,19 @@ def to_arviz(
     return xarray.DataTree.from_dict(datasets)
 
 
-def to_pymc(model: Model, rows: Rows | None) -> Any:
+def to_pymc(posterior: PosteriorInference, rows: Rows | None) -> Any:
     """A `pymc.Model` whose free variables have the names and dimensions that `to_arviz` gives."""
+    model, allowance = posterior.model, posterior.allowance
     if model.is_point_mass:
         raise BayeslinError("The fit is perfect and σ is 0, so there is nothing to sample.")
     require_compile_cache()
     from bayeslin.bayesian.mcmc.pymc_model import regression
 
-    return regression(model, rows, _labels(model))
+    robust = allowance and RobustPosterior(model, posterior.sampling, allowance)
+    return regression(model, rows, coordinates(model), robust)
 
 
-def _labels(model: Model) -> dict[Any, Any]:
+def coordinates(model: Model) -> dict[Any, Any]:
     """The labels along each dimension that the model has, except the rows."""
     shoes = Horseshoes.of(model)
     labels = {

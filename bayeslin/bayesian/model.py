@@ -23,6 +23,8 @@ from bayeslin.errors import BayeslinError, listed
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.linear_functions import LinearFunctions
 
+MEAN_RESPONSE = "mean response"  # what a preset has a prior on, in place of the intercept
+
 
 def is_improper(prior: CoefficientPrior) -> bool:
     return isinstance(prior, Flat) and math.isinf(prior.upper - prior.lower)
@@ -173,13 +175,19 @@ class Model:
                 'priors="independent", or give sigma a proper prior.'
             )
 
-    def widened(self, factor: float) -> "Model":
-        """The same model with the scale of every coefficient prior multiplied by `factor`."""
+    def widened(self, factor: float, slopes_only: bool = False) -> "Model":
+        """The same model with the scale of every coefficient's prior multiplied by `factor`."""
+        spared = (MEAN_RESPONSE, "Intercept") * slopes_only
         gaussians = tuple(
-            replace(part, rows=part.rows / factor, target=part.target / factor)
+            part
+            if part.subject in spared
+            else replace(part, rows=part.rows / factor, target=part.target / factor)
             for part in self.gaussians
         )
-        stated = {j: prior.widened(factor) for j, prior in self.stated.items()}
+        stated = {
+            j: prior if self.names[j] in spared else prior.widened(factor)
+            for j, prior in self.stated.items()
+        }
         return replace(self, gaussians=gaussians, stated=stated)
 
     def statements(self) -> dict[str, str]:

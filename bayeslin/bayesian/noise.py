@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from operator import add
 
 import numpy as np
 from scipy.special import betaln
@@ -99,24 +98,6 @@ def log_density(z: Array, nu: Array | float | None) -> Array:
     return np.asarray(peak - (nu + 1) / 2 * np.log1p(z * z / nu))
 
 
-def with_noise_variance(model: Model, draws: Draws, rows: Rows | None) -> Draws:
-    """Fill in σ²·ν/(ν − 2)·mean(exp(2γ·s)), which is unknown if it needs rows and has none."""
-    variance, gamma = draws.sigma**2, draws.gamma
-    if draws.nu is not None:
-        variance = variance * draws.nu / (draws.nu - 2)
-    if gamma is not None:
-
-        def total(block: Block) -> Array:
-            sums = np.zeros(len(gamma))
-            for part in Observations.of(model, block).parts(len(gamma)):
-                sums += np.exp(2 * gamma @ part.scale_columns) @ part.counts
-            return sums
-
-        sums = np.nan if rows is None else rows.reduce(total, add, model.basis.shift)
-        variance = variance * sums / model.basis.n
-    return replace(draws, noise_variance=variance)
-
-
 @dataclass(frozen=True, eq=False)
 class Observations:
     """A block of rows, with what the likelihood needs. Arrays run over rows on the last axis."""
@@ -137,7 +118,7 @@ class Observations:
             model,
             block.x,
             model.basis.residuals(block.xy),
-            block.precision,
+            block.noise_precision,
             block.repeats,
             block.plus_offset(np.zeros(len(block))),
             np.empty((0, len(block))) if columns is None else columns,

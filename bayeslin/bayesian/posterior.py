@@ -13,6 +13,7 @@ from bayeslin.bayesian.noise import scale_columns, scale_names
 from bayeslin.bayesian.simulation import replicate
 from bayeslin.design.model_spec import Design
 from bayeslin.design.rows import Block, Rows
+from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.inference import HeldOut, Inference, Noise
 from bayeslin.moments.linear_functions import LinearFunctions
@@ -48,6 +49,34 @@ class PosteriorInference(Inference):
     @property
     def basis(self) -> Basis:
         return self.model.basis
+
+    @property
+    def allowance(self) -> LeastSquares | None:
+        """The least-squares fit whose robust errors it shares, if any."""
+        return None
+
+    @property
+    def hat_basis(self) -> Basis:
+        return self.basis if self.allowance else super().hat_basis
+
+    @property
+    def noise_model(self) -> tuple[str, ...]:
+        specification = self.model.specification
+        return ("student",) * (specification.noise == "student") + ("scale",) * bool(
+            specification.scale_design
+        )
+
+    def working_weights(self, block: Block) -> Array:
+        """A row of scale s has precision 1/s², times (ν + 1)/(ν + z²) under Student's t."""
+        draws, columns = self.draws, self.noise(block).scale_columns
+        relative = np.ones(len(block))
+        if draws.gamma is not None and columns is not None:
+            relative = np.exp(-2 * draws.gamma.mean(axis=0) @ columns)
+        if draws.nu is not None:
+            nu, residuals = np.median(draws.nu), block.xy.times(self.residual_map)
+            squares = block.precision * relative * (residuals / np.median(draws.sigma)) ** 2
+            relative *= (nu + 1) / (nu + squares)
+        return np.asarray(block.precision * relative)
 
     @property
     def dropped(self) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from bayeslin.arrays import Array
-from bayeslin.bayesian.model import Gaussian, Model, Specification
+from bayeslin.bayesian.model import MEAN_RESPONSE, Gaussian, Model, Specification
 from bayeslin.bayesian.priors import (
     Bounded,
     CoefficientPrior,
@@ -133,7 +133,7 @@ def _preset_priors(model: Model, preset: str) -> Iterator[Gaussian]:
             loadings = loadings - np.outer(constant / constant[pivot], loadings[pivot])
             values = values - constant / constant[pivot] * values[pivot]
         to_mean = np.eye(1, model.dimension)[0] / basis.total_weight**0.5
-        yield _normal("mean response", to_mean, mean, Normal(mean, sd))
+        yield _normal(MEAN_RESPONSE, to_mean, mean, Normal(mean, sd))
     if not len(unnamed):
         return
     if preset == "independent":

@@ -187,6 +187,10 @@ class SigmaPrior(Prior):
         """The prior of σ/typical."""
         return replace(self, **{name: 1.0 for name in ("scale", "mean") if hasattr(self, name)})
 
+    def widened(self, factor: float) -> Self:
+        named = (name for name in ("scale", "mean") if hasattr(self, name))
+        return replace(self, **{name: getattr(self, name) * factor for name in named})
+
     def draw(self, random: np.random.Generator, size: int) -> Any:
         raise NotImplementedError
 

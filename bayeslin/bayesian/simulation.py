@@ -7,9 +7,9 @@ from bayeslin.arrays import Array
 from bayeslin.bayesian.draws import Draws, Sampling
 from bayeslin.bayesian.horseshoe import Horseshoes, horseshoe_precision
 from bayeslin.bayesian.model import Model, is_improper
-from bayeslin.bayesian.noise import NU_LEAST, NU_RATE, NU_SHAPE, Observations, with_noise_variance
+from bayeslin.bayesian.noise import NU_LEAST, NU_RATE, NU_SHAPE, Observations
 from bayeslin.bayesian.priors import Bounded, Flat, Normal
-from bayeslin.design.rows import Block, Rows
+from bayeslin.design.rows import Block
 from bayeslin.errors import BayeslinError, listed
 
 
@@ -20,7 +20,7 @@ def replicate(model: Model, draws: Draws, block: Block, random: np.random.Genera
     return np.vstack([empty, *(part.simulate(draws, random) for part in parts)]).T
 
 
-def prior_draws(model: Model, sampling: Sampling, rows: Rows | None = None) -> Draws:
+def prior_draws(model: Model, sampling: Sampling) -> Draws:
     """Independent draws from the prior. The rows are needed only for R² under `noise_scale`."""
     if not model.is_proper:
         stated = [model.names[j] for j, prior in model.stated.items() if is_improper(prior)]
@@ -38,7 +38,7 @@ def prior_draws(model: Model, sampling: Sampling, rows: Rows | None = None) -> D
         nu = NU_LEAST + random.gamma(NU_SHAPE, 1 / NU_RATE, size)
     if (sds := specification.scale_sds) is not None:
         gamma = random.standard_normal((size, len(sds))) / sds
-    return with_noise_variance(model, Draws(phi, scale, sampling.chains, nu, gamma), rows)
+    return Draws(phi, scale, sampling.chains, nu, gamma)
 
 
 def prior_coefficients(model: Model, sampling: Sampling) -> Array:

@@ -20,7 +20,7 @@ _LEAST_SQUARES = ("se", "cluster", "lags")
 _OPTIONS = {
     "both": (*_BAYESIAN, *_LEAST_SQUARES, "singular"),
     "ols": (*_LEAST_SQUARES, "singular"),
-    "bayes": (*_BAYESIAN, "singular"),
+    "bayes": (*_BAYESIAN, *_LEAST_SQUARES, "singular"),
     "ridge": ("penalty",),
 }
 
@@ -83,6 +83,7 @@ _reading = _all(
 )
 _rows = _all(
     click.option("--weights", metavar="COLUMN", help="Precision weights."),
+    click.option("--sampling-weights", metavar="COLUMN", help="A survey's weights."),
     click.option("--counts", metavar="COLUMN", help="How often each row occurs."),
     click.option("--missing", type=click.Choice(["drop", "raise"]), help="[default: drop]"),
 )
@@ -110,7 +111,7 @@ def _file(path: str, options: dict[str, Any]) -> Any:
 @_writing
 @click.option("--se", help="classical, HC0 to HC3, HAC, CR1 or CR2.")
 @click.option("--cluster", metavar="COLUMN", multiple=True, help="Give it twice for two ways.")
-@click.option("--lags", type=int, help="For HAC.")
+@click.option("--lags", type=int, help="For Newey-West errors.")
 @click.option("--singular", type=click.Choice(["drop", "pinv", "raise"]), help="[default: drop]")
 @click.option("--engine", type=click.Choice(["auto", "exact", "pymc"]), help="[default: auto]")
 @click.option(
@@ -144,7 +145,13 @@ def fit(
     data = _file(file, options)
     if method in ("ols", "ridge"):  # they draw nothing, so any seed is satisfied
         options.pop("seed", None)
-    for name in options.keys() - {*_OPTIONS[method], "weights", "counts", "missing"}:
+    for name in options.keys() - {
+        *_OPTIONS[method],
+        "weights",
+        "sampling_weights",
+        "counts",
+        "missing",
+    }:
         raise BayeslinError(f"--{name.replace('_', '-')} does not apply to --method {method}.")
     if "priors" in options:
         options["priors"] = priors.read_priors(options["priors"])

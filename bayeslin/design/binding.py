@@ -1,30 +1,40 @@
 """Bind what the user passed (a formula and data, or arrays) into Rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import add
+from typing import Any, cast
 
 import numpy as np
 
+from bayeslin.arrays import Array
 from bayeslin.design import limits
 from bayeslin.design.formula.evaluation import State
 from bayeslin.design.formula.expressions import variables
 from bayeslin.design.formula.parser import Formula, column_uses, parse_formula
 from bayeslin.design.learning import learn_design
 from bayeslin.design.model_spec import Design, array_design
-from bayeslin.design.row_mask import RowMask
+from bayeslin.design.row_mask import WEIGHT_ROLES, RowMask
 from bayeslin.design.rows import BlockBuilder, Rows
 from bayeslin.errors import BayeslinError, listed, require_choice
 from bayeslin.io.columns import Chunk, Column, Kind, Labels, Use, is_missing
 from bayeslin.io.opening import open_arrays, open_dataset
 from bayeslin.io.source import AS_WRITTEN, Dataset, Source, Uses
 
-NUMERIC_ROLES = ("weights", "counts", "order")
+NUMERIC_ROLES = (*WEIGHT_ROLES, "order")
 _USE_OF_KIND: dict[Kind, Use] = {
     **dict.fromkeys(("number", "boolean"), "number"),
     **dict.fromkeys(("date", "duration"), "numeric"),
     "label": "label",
 }
+
+
+@dataclass(frozen=True)
+class Frequencies:
+    """Given as `weights`, these are scikit-learn's: a row of weight 2 counts as two rows."""
+
+    values: Array
 
 
 @dataclass(frozen=True)
@@ -43,7 +53,18 @@ class ModelFrame:
             design = array_design(tuple(names), formula.intercept)
         else:
             design = learn_design(formula, self.source, self.mask, known)
-        return Rows(self.source, BlockBuilder(design, self.mask), self.table)
+        rows = Rows(self.source, BlockBuilder(design, self.mask), self.table)
+        if "sampling_weights" not in self.mask.roles:
+            return rows
+        sums = self.source.reduce(partial(_weight_sums, self.mask), add)
+        unit = 1.0 if sums is None or not sums[1] else sums[0] / sums[1]
+        return replace(rows, builder=replace(rows.builder, weight_unit=unit))
+
+
+def _weight_sums(mask: RowMask, chunk: Chunk) -> Any:
+    rows = mask(chunk)
+    counts = np.asarray(rows.extras.get("counts", np.ones(rows.size)))
+    return np.array([cast(Array, rows.numbers("sampling_weights")) @ counts, counts.sum()])
 
 
 def bind(
@@ -58,6 +79,12 @@ def bind(
     """Choose the model's columns, and those of the one-sided formula `also`."""
     require_choice("missing", missing, ("drop", "raise"))
     roles = {role: given for role, given in roles.items() if given is not None}
+    if isinstance(roles.get("weights"), Frequencies):
+        roles["frequencies"] = roles.pop("weights").values
+    if {"weights", "sampling_weights"} <= roles.keys():
+        raise BayeslinError(
+            "Give weights, which are precisions, or sampling_weights, and not both."
+        )
     if data is None:
         raise BayeslinError("Pass a formula and a table, or the arrays X and y.")
     if not isinstance(model, str):

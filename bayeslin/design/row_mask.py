@@ -9,6 +9,13 @@ from bayeslin.arrays import Array
 from bayeslin.errors import BayeslinError
 from bayeslin.io.columns import Chunk, Column, Labels, is_missing
 
+# Each kind of weight, in words. Frequencies are counts that may be fractions, and stay one row.
+WEIGHT_ROLES = {
+    "weights": "precision weights",
+    "sampling_weights": "sampling weights",
+    "counts": "counts of repeated rows",
+    "frequencies": "frequency weights",
+}
 ANY_CAUSE = ""  # among the counts of dropped rows by cause, the key of their total
 
 
@@ -90,14 +97,14 @@ class RowMask:
             if self.missing == "raise":
                 forbid(absent, name, "missing", 'Fill it in, or pass missing="drop".')
             drop(f"{name} missing", absent)
-        for role in ("weights", "counts"):
+        for role in WEIGHT_ROLES:
             if isinstance(sizes := extras.get(role), np.ndarray):
                 name = self._title(role)
                 forbid(sizes < 0, name, "negative", f"The {role} must be 0 or more.")
                 if role == "counts":
                     remedy = "Counts say how often a row occurs; for precisions, use weights."
                     forbid(sizes != np.floor(sizes), name, "not a whole number", remedy)
-                drop(f"a {role[:-1]} of 0", sizes == 0)
+                drop(f"a {'count' if role == 'counts' else 'weight'} of 0", sizes == 0)
         for name, column in suspects:
             if not isinstance(column, Labels):
                 forbid(np.isinf(column), name, "infinite", "Correct it, or mark it as missing.")

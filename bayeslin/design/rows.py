@@ -27,6 +27,7 @@ class Block:
     offset: Array | None
     weights: Array | None = None
     counts: Array | None = None
+    is_sampled: bool = False  # if so, weights say whom a row stands for, not how precise it is
 
     def __len__(self) -> int:
         return self.rows.size
@@ -55,6 +56,15 @@ class Block:
         return np.ones(len(self)) if self.weights is None else self.weights
 
     @property
+    def noise_precision(self) -> Array:
+        return np.ones(len(self)) if self.is_sampled else self.precision
+
+    @property
+    def shares(self) -> Array:
+        """What each row counts for in an average over the population."""
+        return self.repeats * self.precision if self.is_sampled else self.repeats
+
+    @property
     def repeats(self) -> Array:
         return np.ones(len(self)) if self.counts is None else self.counts
 
@@ -66,6 +76,7 @@ class BlockBuilder:
     design: Design
     mask: RowMask
     response: bool = True
+    weight_unit: float = 1.0  # the mean sampling weight, so that σ is on the response's scale
 
     def blocks(self, chunk: Chunk, shift: Array | None) -> Iterator[Block]:
         most = min(max(2048, BLOCK_CELLS // len(self.design.dense_columns)), 2 * CHUNK_ROWS)
@@ -94,7 +105,12 @@ class BlockBuilder:
         xy, offset = self.design.matrix(
             rows.columns, rows.size, shift, rows.locate, response=self.response
         )
-        return Block(rows, xy, offset, rows.numbers("weights"), rows.numbers("counts"))
+        if (sampling := rows.numbers("sampling_weights")) is not None:
+            return Block(
+                rows, xy, offset, sampling / self.weight_unit, rows.numbers("counts"), True
+            )
+        role = "frequencies" if "frequencies" in rows.extras else "weights"
+        return Block(rows, xy, offset, rows.numbers(role), rows.numbers("counts"))
 
 
 def _is_finite(block: Block) -> bool:

@@ -24,7 +24,7 @@ from bayeslin.parallel import Progress, add_by_key, cores, merge_in_tree, single
 FAN_IN = 8
 
 type Convert = Callable[[Any, Locate], tuple[Mapping[str, Any], int]]
-type Digested[T] = tuple[T, dict[int, int]]  # a result, and the hash of each partition behind it
+type Digested[T] = tuple[T, dict[int, Any]]  # a result, and each partition's size and hash
 
 
 class DaskSource(Source):
@@ -40,7 +40,7 @@ class DaskSource(Source):
         super().__init__(types)
         self._parts, self._convert = parts, convert
         self._starts = None if lengths is None else [0, *accumulate(lengths)]
-        self._digests: dict[int, int] = {}
+        self._digests: dict[int, Any] = {}
 
     def _tasks(self, work: Callable[[Chunk], Any], finish: Callable[[Any], Any]) -> list[Any]:
         run = partial(_run, self._convert, work, finish)
@@ -92,7 +92,9 @@ class DaskSource(Source):
         if self._starts is not None:
             return self
         counted = copy(self)
-        counted._starts = [0, *accumulate(self._compute(*map(dask.delayed(len), self._parts)))]
+        if len(self._digests) < len(self._parts):
+            self.reduce(lambda chunk: None, lambda left, right: left)
+        counted._starts = [0, *accumulate(self._digests[at][0] for at in range(len(self._parts)))]
         return counted
 
 
@@ -118,7 +120,9 @@ def _run(
     columns, size = convert(part, place)
     whole = Chunk(columns, start or 0, size, place if start is None else name_row)
     with single_threaded_blas():
-        return finish(map(work, whole.split(2 * CHUNK_ROWS))), {number: digest(whole, columns)}
+        return finish(map(work, whole.split(2 * CHUNK_ROWS))), {
+            number: (size, digest(whole, columns))
+        }
 
 
 def _name_row(partition: int, row: int) -> str:

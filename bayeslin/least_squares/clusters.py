@@ -1,19 +1,26 @@
 """Clustered covariances, and the degrees of freedom that few clusters leave."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import add
 from typing import Any
 
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.design.groups import distinct, group_keys, members, scramble
-from bayeslin.design.matrix import full
+from bayeslin.design.groups import distinct, group_keys, scramble
+from bayeslin.design.model_spec import Design
 from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
-from bayeslin.least_squares.sandwich import FULL_LEVERAGE, Sandwich, ScoreSpace
+from bayeslin.least_squares.cr2 import bias_reduced
+from bayeslin.least_squares.influence import dfbetas_map
+from bayeslin.least_squares.sandwich import (
+    DEGENERATE,
+    Sandwich,
+    ScoreSpace,
+    rests_on,
+    sum_and_sample,
+)
 from bayeslin.moments.basis import Basis
-from bayeslin.parallel import add_by_key
 
 CLUSTER_ROLES = ("cluster", "second cluster")
 FEW_CLUSTERS = 50
@@ -67,21 +74,30 @@ def require_room_for_cr2(rows: Rows) -> None:
 def clustered(basis: Basis, rows: Rows, kind: str | None) -> Sandwich:
     """CR1 is Σ ssᵀ over the clusters' summed scores s, times G/(G − 1)·(n − 1)/(n − rank).
 
-    Two ways add their own, and take away that of their intersections. With no `kind`, few
-    clusters get CR2.
+    Two ways add their own, and take away that of their intersections. With no `kind`, one way gets
+    CR2 if any coefficient rests on few clusters.
     """
     roles = [role for role in CLUSTER_ROLES if role in rows.builder.mask.roles]
-    coordinates, shared = ScoreSpace.choose(basis, rows), rows.source.in_memory
+    space, shared = ScoreSpace.choose(basis, rows), rows.source.in_memory
+    watched = _watched(basis, rows.design) if kind is None and len(roles) == 1 else np.empty(0, int)
+    to_influence = dfbetas_map(basis, watched)
 
     def work(block: Block) -> list[_Totals]:
         ways = [group_keys(block.rows.extras[role], shared) for role in roles]
         if len(ways) == 2:
             ways.append((scramble(ways[0]) + scramble(scramble(ways[1]))).view(np.int64))
-        x = coordinates.of(block).by_row()
+        x = space.of(block).by_row()
         factors = basis.residuals(block.xy) * (1 if block.mass is None else block.mass)
-        return [_Totals.of(keys, x, factors) for keys in ways]
+        totals = [_Totals.of(keys, x, factors) for keys in ways]
+        if len(watched):
+            squares = np.square(moves := block.x.by_row() @ to_influence, out=moves)
+            totals.append(_Totals.of(ways[0], squares, block.precision * block.shares))
+        return totals
 
-    ways = rows.reduce(work, lambda left, right: list(map(add, left, right)), basis.shift)
+    ways, residuals = sum_and_sample(
+        basis, rows, work, lambda left, right: list(map(add, left, right))
+    )
+    shares = ways.pop().sums if len(watched) else np.empty((len(ways[0].keys), 0))
     counts = [len(way.keys) for way in ways]
     if min(counts) < 2:
         raise BayeslinError(
@@ -91,91 +107,44 @@ def clustered(basis: Basis, rows: Rows, kind: str | None) -> Sandwich:
     affordable = counts[0] * basis.rank**2 <= CR2_CELLS
     if kind == "CR2" and not affordable:
         raise _too_large_for_cr2(basis.rank, counts[0])
-    few = len(ways) == 1 and counts[0] < FEW_CLUSTERS
-    if kind == "CR2" or (kind is None and few and affordable):
-        return _bias_reduced(coordinates, rows, ways[0])
-    meat = sum(
-        sign * count / (count - 1) * coordinates.finish(way.sums.T @ way.sums)
-        for sign, count, way in zip((1, 1, -1), counts, ways, strict=False)
-    )
+    meats = [space.finish(way.sums.T @ way.sums) for way in ways]
+    pinned = _within_one_cluster(basis, meats[:2], counts)
+    defined = ~rests_on(pinned, basis.coef_map[watched].T)
+    effective = (shares.sum(axis=0) ** 2 / (shares**2).sum(axis=0))[defined].min(initial=counts[0])
+    is_few = kind is None and len(ways) == 1 and effective < FEW_CLUSTERS
+    if kind == "CR2" or (is_few and affordable):
+        return replace(bias_reduced(space, rows, ways[0].keys, ways[0].sums), residuals=residuals)
+    signed = zip((1, 1, -1), counts, meats, strict=False)
+    meat = sum(sign * count / (count - 1) * part for sign, count, part in signed)
     meat = np.asarray(meat * (basis.n - 1) / max(basis.df_resid, 1))
-    return Sandwich("CR1", meat, min(counts) - 1, tuple(counts[:2]))
+    df = max(int(effective) - 1, 1) if is_few else min(counts) - 1
+    return Sandwich("CR1", meat, df, tuple(counts[:2]), pinned=pinned, residuals=residuals)
 
 
-def _bias_reduced(coordinates: ScoreSpace, rows: Rows, scores: _Totals) -> Sandwich:
-    """CR2 (Bell and McCaffrey) puts (I − QₘQₘᵀ)^−½ before the residuals of each cluster m.
+def _watched(basis: Basis, design: Design) -> Array:
+    """The coefficients whose effective number of clusters, 1/Σ(each cluster's share)², is counted.
 
-    Pushed through Qₘᵀ, that is (I − QₘᵀQₘ)^−½ before its summed scores: rank², not rows².
+    In a wide model, the levels of a large factor are there to absorb variation, and are left out.
     """
-    basis, shared, keys = coordinates.basis, rows.source.in_memory, scores.keys
-
-    def work(block: Block) -> dict[int, Any]:
-        found, places = distinct(group_keys(block.rows.extras["cluster"], shared))
-        x, mass = coordinates.of(block), block.mass
-        grams = (
-            x[at].gram(None if mass is None else mass[at]) for at in members(places, len(found))
-        )
-        return dict(zip(found.tolist(), grams, strict=True))
-
-    grams = rows.reduce(work, add_by_key, basis.shift)
-    values, vectors = np.linalg.eigh([coordinates.finish(grams.pop(key)) for key in keys.tolist()])
-    sums = full(scores.sums) if coordinates.early else scores.sums @ basis.whitener
-    adjusted = np.matvec(vectors, _inverse_roots(values) * np.vecmat(sums, vectors))
-    return Sandwich(
-        "CR2", adjusted.T @ adjusted, len(keys) - 1, (len(keys),), spectra=(values, vectors)
-    )
+    columns = design.dense_columns[:-1] if design.width > 100 else np.arange(design.width)
+    return np.intersect1d(design.coefficient_of(columns), basis.solved)
 
 
-def _inverse_roots(values: Array) -> Array:
-    return np.asarray(np.where(values < FULL_LEVERAGE, 1 - values, np.inf) ** -0.5)
+def _within_one_cluster(basis: Basis, meats: list[Array], counts: list[int]) -> Array | None:
+    """Directions of θ, as columns, that a single cluster determines, as it does its own dummy.
 
-
-def _adjusted(spectra: tuple[Array, Array], loadings: Array) -> tuple[Array, Array]:
-    """For each cluster, the a and u of Ωₘₙ = [m = n]·aₘ·aₘ − uₘ·uₙ: clusters × rank × targets.
-
-    Ω is the covariance of the clusters' adjusted scores when the noise is independent.
+    Their scores sum to zero in every cluster. With too few clusters that is true of other
+    directions too, by chance, and then only the model's own columns are tried.
     """
-    values, vectors = np.clip(spectra[0], 0, 1)[..., None], spectra[1]
-    a = np.sqrt(values) * _inverse_roots(values) * (vectors.mT @ loadings)
-    return a, vectors @ (np.sqrt(values) * a)
-
-
-def satterthwaite_df(spectra: tuple[Array, Array], loadings: Array) -> Array:
-    """tr(Ω)²/tr(Ω²) for each target."""
-    step = max(1, (1 << 21) // spectra[0].size)
-    parts = []
-    for start in range(0, max(loadings.shape[1], 1), step):
-        a, u = _adjusted(spectra, loadings[:, start : start + step])
-        own, shared = (a * a).sum(axis=1), (u * u).sum(axis=1)
-        u = np.ascontiguousarray(u.transpose(2, 0, 1))
-        cross = u @ u.mT if u.shape[1] < u.shape[2] else u.mT @ u
-        squares = (own * (own - 2 * shared)).sum(axis=0) + (cross**2).sum(axis=(1, 2))
-        parts.append((own - shared).sum(axis=0) ** 2 / np.where(squares > 0, squares, np.nan))
-    return np.concatenate(parts)
-
-
-def hotelling_df(spectra: tuple[Array, Array], loadings: Array) -> float:
-    """The df of the Wishart that matches the CR2 covariance of q targets in total variance.
-
-    This is the approximate Hotelling test (HTZ) of Tipton and Pustejovsky.
-    """
-    a, u = _adjusted(spectra, loadings)
-    standardise = np.linalg.inv(np.linalg.cholesky((a.mT @ a - u.mT @ u).sum(axis=0))).T
-    a, u = a @ standardise, u @ standardise
-    own, shared = a.mT @ a, u.mT @ u
-
-    def pairs(covariances: Array) -> float:
-        return float((covariances**2).sum() + (np.trace(covariances, axis1=1, axis2=2) ** 2).sum())
-
-    variance = pairs(own - shared) - pairs(shared)
-    clusters, rank, count = u.shape
-    # The same sum over pairs of clusters, arranged along the shorter of the two axes.
-    if clusters <= rank:
-        for one in u:
-            across = one.T @ u
-            variance += (across * across.mT).sum() + (np.trace(across, axis1=1, axis2=2) ** 2).sum()
-    else:
-        for s in range(count):
-            across = np.tensordot(u, u[:, :, s], (0, 0)).transpose(1, 0, 2)
-            variance += (across * across.mT).sum() + (across**2).sum()
-    return count * (count + 1) / variance  # type: ignore[no-any-return]
+    found, least = [], DEGENERATE * basis.rss / max(basis.df_resid, 1)
+    for meat, count in zip(meats, counts, strict=False):
+        if count > basis.rank + 1:
+            values, vectors = np.linalg.eigh(meat)
+            found.append(vectors[:, values < max(least, DEGENERATE * values[-1])])
+            continue
+        columns, lengths = basis.unshifted_root, basis.column_lengths.copy()
+        lengths[0] = basis.total_weight**0.5 * basis.centred
+        idle = np.abs(np.einsum("jk,jk->k", columns, meat @ columns)) < least * lengths**2
+        found.append(columns[:, idle] / np.linalg.norm(columns[:, idle], axis=0))
+    pinned = np.hstack(found)
+    return pinned if pinned.size and basis.rss else None

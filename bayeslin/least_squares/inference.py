@@ -10,14 +10,13 @@ from scipy.special import fdtrc, stdtr, stdtrit
 from bayeslin.arrays import Array
 from bayeslin.design.rows import Block, Rows
 from bayeslin.least_squares import normal_equations
-from bayeslin.least_squares.clusters import hotelling_df, satterthwaite_df
+from bayeslin.least_squares.cr2 import hotelling_df, satterthwaite_df
 from bayeslin.least_squares.influence import Influence
-from bayeslin.least_squares.sandwich import Sandwich
+from bayeslin.least_squares.sandwich import DEGENERATE, Sandwich, rests_on
+from bayeslin.least_squares.variance_function import VarianceFunction
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.inference import Estimates, HeldOut, Inference, Noise, Prediction
 from bayeslin.moments.linear_functions import LinearFunctions
-
-DEGENERATE = 1e-13  # a robust variance this small beside the classical one is rounding noise
 
 
 class FTest(NamedTuple):
@@ -37,6 +36,7 @@ class LeastSquares(Inference):
     basis: Basis
     sandwich: Sandwich | None = None
     minimum_norm: bool = False
+    is_sampled: bool = False  # whether its weights are sampling weights
 
     @property
     def se_kind(self) -> str:
@@ -65,9 +65,9 @@ class LeastSquares(Inference):
 
     @property
     def loglik(self) -> float:
-        """At the maximum, where σ² = RSS/n. A perfect fit has no maximum."""
+        """At the maximum, where σ² = RSS/n. A perfect fit has none, and a survey no likelihood."""
         basis = self.basis
-        if not basis.rss:
+        if not basis.rss or self.is_sampled:
             return np.nan
         deviance = basis.n * (np.log(2 * np.pi * basis.rss / basis.n) + 1)
         return float(basis.row_counts.log_weights - deviance) / 2
@@ -152,19 +152,23 @@ class LeastSquares(Inference):
             variance = np.einsum("jm,jm->m", functions.loadings, sandwich.meat @ functions.loadings)
         undefined = variance < DEGENERATE * classical
         if sandwich.pinned is not None:
-            moved = ((sandwich.pinned.T @ functions.loadings) ** 2).sum(axis=0)
-            undefined |= moved > 1e-18 * functions.squared_length
+            undefined |= rests_on(sandwich.pinned, functions.loadings)
         return np.where(undefined, np.nan, variance)
 
+    def is_undefined(self, functions: LinearFunctions) -> Array:
+        return np.asarray(np.isnan(self.variance(functions)))
+
     @cached_property
-    def absorbed(self) -> Array:
-        """The columns of Z whose scores sum to zero in every cluster, as a cluster's dummy does."""
-        basis = self.basis
-        if not (self.sandwich and self.sandwich.clusters and basis.rss):
-            return np.zeros(len(basis.whitener), dtype=bool)
-        columns = basis.unshifted_root
-        robust = np.abs(np.einsum("jk,jk->k", columns, self.meat @ columns))
-        return np.asarray(robust < DEGENERATE * self.residual_variance * basis.column_lengths**2)
+    def variance_function(self) -> VarianceFunction | None:
+        """With robust errors, how the noise's variance changes from row to row."""
+        sandwich = self.sandwich
+        if sandwich and sandwich.residuals and self.basis.rss:
+            return VarianceFunction.fit(self.basis, sandwich.residuals)
+        return sandwich.known_variance if sandwich else None
+
+    @property
+    def hat_basis(self) -> Basis:
+        return self.basis
 
     def df(self, functions: LinearFunctions) -> Any:
         if self.sandwich is None:
@@ -190,8 +194,16 @@ class LeastSquares(Inference):
     def estimate(self, functions: LinearFunctions, level: float) -> Estimates:
         return Estimates.symmetric(*self._centre(functions), self._multiplier(functions, level))
 
+    def noise_spread(self, functions: LinearFunctions, noise: Noise, level: float) -> Any:
+        """The half-width that a new observation would need at each row, if the mean were known."""
+        if (variance := self.variance_function) is None or functions.z is None:
+            return self._multiplier(functions, level) * self.sigma / np.sqrt(noise.weights)
+        return stdtrit(variance.df, (1 + level) / 2) * np.sqrt(
+            variance(functions.z) / noise.weights
+        )
+
     def predict(self, functions: LinearFunctions, noise: Noise, level: float) -> Prediction:
-        spread = self._multiplier(functions, level) * self.sigma / np.sqrt(noise.weights)
+        spread = self.noise_spread(functions, noise, level)
         return Prediction.around(self.estimate(functions, level), spread)
 
     def held_out(self, rows: Rows, as_density: bool) -> HeldOut:
@@ -222,13 +234,12 @@ class LeastSquares(Inference):
             f = departures @ departures / (count * self.residual_variance)
         else:
             values, vectors = np.linalg.eigh(directions.T @ sandwich.meat @ directions)
-            pinned = sandwich.pinned
-            moved = pinned is not None and np.abs(pinned.T @ directions).max() > 1e-9
+            moved = rests_on(sandwich.pinned, directions).any()
             if moved or values[0] < DEGENERATE * max(values[-1], self.residual_variance):
                 return undefined
             f = ((departures @ vectors) ** 2 / values).mean()
-            if sandwich.spectra is not None:
-                wishart = hotelling_df(sandwich.spectra, directions)
+            if sandwich.spectra is not None or sandwich.cosines:
+                wishart = hotelling_df(sandwich.spectra, directions) if sandwich.spectra else df
                 if (df := wishart - count + 1) <= 0:
                     return undefined
                 f *= df / wishart

@@ -78,7 +78,7 @@ class Influence:
         return np.asarray(kernel - np.log(scale * df**0.5) - betaln(df / 2, 0.5))
 
 
-def dfbetas_map(basis: Basis) -> Array:
+def dfbetas_map(basis: Basis, coefficients: Array | slice = slice(None)) -> Array:
     """(XᵀWX)⁻¹, each column over the root of its diagonal entry, as a map from rows of Z."""
-    lengths = np.linalg.norm(basis.coef_map, axis=1)
-    return np.asarray(basis.whitener @ basis.coef_map.T / np.where(lengths > 0, lengths, np.nan))
+    lengths = np.linalg.norm(own := basis.coef_map[coefficients], axis=1)
+    return np.asarray(basis.whitener @ own.T / np.where(lengths > 0, lengths, np.nan))

@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 from bayeslin.arrays import Array
 from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
+from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.least_squares.spectrum import Spectrum
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.inference import Estimates, HeldOut, Inference, Noise, Prediction
@@ -18,7 +19,7 @@ from bayeslin.moments.linear_functions import LinearFunctions
 
 @dataclass(frozen=True, eq=False)
 class Ridge(Inference):
-    """The penalty λ is the prior w ~ N(0, σ²/λ), so uncertainty comes from that posterior.
+    """The penalty λ is the prior w ~ N(0, σ²/λ), whose posterior gives the predictions.
 
     With a flat intercept and density 1/σ for σ, w is Student's t on n − 1 df, with scale matrix
     s²·(XᵀX + λI)⁻¹ and s² = (RSS + λ‖w‖²)/(n − 1). No penalty is a flat prior, which gives
@@ -142,7 +143,19 @@ class Ridge(Inference):
         return np.asarray(cov * self.sigma**2 / basis.mean_weight)
 
     def estimate(self, functions: LinearFunctions, level: float) -> Estimates:
-        return Estimates.symmetric(*self._centre(functions), stdtrit(self.df, (1 + level) / 2))
+        """Shrinkage is a bias of unknown size. So each interval spans that of least squares."""
+        value, variance = self._centre(functions)
+        lower = upper = value * np.nan
+        if self.basis.df_resid:
+            *_, lower, upper = LeastSquares(self.basis, minimum_norm=True).estimate(
+                functions, level
+            )
+        return Estimates(
+            value, np.sqrt(variance), np.minimum(lower, value), np.maximum(upper, value)
+        )
+
+    def predictive_variance(self, functions: LinearFunctions) -> Array:
+        return np.asarray(self._centre(functions)[1] + self.sigma**2 / self.basis.mean_weight)
 
     def predict(self, functions: LinearFunctions, noise: Noise, level: float) -> Prediction:
         multiplier = stdtrit(self.df, (1 + level) / 2)

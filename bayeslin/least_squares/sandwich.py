@@ -1,7 +1,7 @@
 """Robust covariances. In the orthonormal basis the bread is the identity, so only meat is left."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from operator import add
 from typing import Any
 
 import numpy as np
@@ -9,23 +9,48 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.design.matrix import Matrix, full
 from bayeslin.design.rows import Block, Rows
-from bayeslin.errors import BayeslinError
+from bayeslin.least_squares.variance_function import Residuals, VarianceFunction, sample_residuals
 from bayeslin.moments.basis import Basis
 
 FULL_LEVERAGE = 1 - 1e-10
+DEGENERATE = 1e-13  # a robust variance this small beside the classical one is rounding noise
 
 
 @dataclass(frozen=True, eq=False)
 class Sandwich:
-    """`meat` estimates the covariance of θ."""
+    """`meat` estimates the covariance of θ, of shape (rank, rank)."""
 
     kind: str
     meat: Array
     df: int
     clusters: tuple[int, ...] = ()
     lags: int | None = None
-    pinned: Array | None = None  # Q's rows of leverage 1, as columns
+    pinned: Array | None = None  # as columns, directions that one row or one cluster determines
     spectra: tuple[Array, Array] | None = None  # for CR2, of each cluster's QᵀQ
+    residuals: Residuals | None = None  # a sample, until a variance function is wanted
+    known_variance: VarianceFunction | None = None  # that function, in a loaded model
+
+    @property
+    def cosines(self) -> bool:
+        return self.kind == "HAC" and self.lags is None
+
+
+def rests_on(pinned: Array | None, loadings: Array) -> Array:
+    """Which functions move with a direction whose residual is 0, whatever the noise was."""
+    if pinned is None:
+        return np.zeros(loadings.shape[1], bool)
+    return np.asarray(((pinned.T @ loadings) ** 2).sum(axis=0) > 1e-14 * (loadings**2).sum(axis=0))
+
+
+def sum_and_sample[T](
+    basis: Basis, rows: Rows, work: Callable[[Block], T], merge: Callable[[T, T], T]
+) -> tuple[T, Residuals]:
+    """One pass for a covariance, which also keeps a sample of the residuals."""
+    return rows.positioned().reduce(
+        lambda block: (work(block), sample_residuals(basis, block)),
+        lambda left, right: (merge(left[0], right[0]), left[1] + right[1]),
+        basis.shift,
+    )
 
 
 @dataclass(frozen=True)
@@ -79,49 +104,8 @@ def heteroskedastic(basis: Basis, rows: Rows, kind: str) -> Sandwich:
     def merge(left: tuple[Any, Array], right: tuple[Any, Array]) -> tuple[Any, Array]:
         return left[0] + right[0], np.hstack([left[1], right[1]])
 
-    meat, pinned = rows.reduce(work, merge, basis.shift)
+    (meat, pinned), residuals = sum_and_sample(basis, rows, work, merge)
     meat = coordinates.finish(meat) * (basis.n / basis.df_resid if kind == "HC1" else 1)
-    return Sandwich(kind, meat, basis.df_resid, pinned=pinned if pinned.size else None)
-
-
-@dataclass(frozen=True)
-class _Windows:
-    """Σ MMᵀ over each sum M of lags + 1 consecutive scores, and the scores at the two ends."""
-
-    lags: int
-    total: Array
-    head: Array
-    tail: Array
-
-    @classmethod
-    def of(cls, scores: Array, lags: int) -> "_Windows":
-        running = np.zeros((len(scores), scores.shape[1] + 1))
-        np.cumsum(scores, axis=1, out=running[:, 1:])
-        sums = running[:, lags + 1 :] - running[:, : -lags - 1]
-        tail = scores[:, max(scores.shape[1] - lags, 0) :]
-        return cls(lags, sums @ sums.T, scores[:, :lags].copy(), tail.copy())
-
-    def __add__(self, later: "_Windows") -> "_Windows":
-        seam = _Windows.of(np.hstack([self.tail, later.head]), self.lags)
-        head = self.head if self.head.shape[1] == self.lags else seam.head
-        tail = later.tail if later.tail.shape[1] == self.lags else seam.tail
-        return _Windows(self.lags, self.total + seam.total + later.total, head, tail)
-
-
-def newey_west(basis: Basis, rows: Rows, lags: int | None) -> Sandwich:
-    """Σₗ (1 − |l|/(L + 1))·Σₜ sₜsₜ₊ₗᵀ: the mean outer product of windows of L + 1 scores."""
-    if lags is None:
-        lags = int(4 * (basis.n / 100) ** (2 / 9))
-    if lags >= basis.n:
-        raise BayeslinError(f"lags={lags} needs more than the {basis.n:,} rows used. Lower it.")
-    coordinates, span = ScoreSpace.choose(basis, rows), lags
-
-    def work(block: Block) -> _Windows:
-        x, factors = coordinates.of(block), block.precision * basis.residuals(block.xy)
-        first, *rest = (_Windows.of(x[at].to_array() * factors[at], span) for at in x.portions())
-        return sum(rest, first)
-
-    windows = rows.reduce(work, add, basis.shift)
-    silence = _Windows.of(np.zeros((len(windows.total), lags)), lags)
-    meat = coordinates.finish((silence + windows + silence).total) / (lags + 1)
-    return Sandwich("HAC", meat, basis.df_resid, lags=lags)
+    return Sandwich(
+        kind, meat, basis.df_resid, pinned=pinned if pinned.size else None, residuals=residuals
+    )

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -112,9 +113,46 @@ class Inference(ABC):
         """The coefficients less those of least squares, with a value for each column of [1, X]."""
         return self.basis.by_column(np.nan_to_num(self.coef - self.basis.coef))
 
+    @property
+    def residual_map(self) -> Array:
+        """As the basis' own, for this fit's residuals."""
+        change, basis = self.departure, self.basis
+        return np.asarray(
+            basis.residual_map - np.append([change @ basis.shift[:-1] + change[0], *change[1:]], 0)
+        )
+
+    @property
+    def hat_basis(self) -> Basis:
+        """A basis with this fit's residuals, in which zᵀ·cov·z/σ² is the leverage.
+
+        That is the basis of least squares, for any fit that hardly differs from it.
+        """
+        basis = self.basis
+        if len(basis.aliased) or self.noise_model or not np.isfinite(self.cov).all():
+            return basis
+        moved, *spread = np.linalg.solve(basis.coef_map, np.c_[self.coef - basis.coef, self.cov]).T
+        values, vectors = np.linalg.eigh(
+            np.linalg.solve(basis.coef_map, np.array(spread)) / self.sigma**2
+        )
+        if moved @ moved < self.sigma**2 / 4 and values[0] > 0.9:
+            return basis
+        whitener = basis.whitener @ (vectors * np.sqrt(np.clip(values, 0, 1)))
+        own = {"residual_map": self.residual_map, "rss": basis.rss + moved @ moved}
+        return replace(basis, whitener=whitener, **own)
+
+    @property
+    def noise_model(self) -> tuple[str, ...]:
+        """How its noise is not Gaussian of one spread: "student", "scale" or both."""
+        return ()
+
+    def working_weights(self, block: Block) -> Array:
+        """The weights under which least squares would come to much the same fit."""
+        return block.precision
+
     def noise(self, block: Block) -> Noise:
-        """A row with no weight of its own is given the mean weight."""
-        return Noise(self.basis.mean_weight if block.weights is None else block.weights)
+        """A row with no precision of its own is given the mean weight."""
+        has_own = block.weights is not None and not block.is_sampled
+        return Noise(block.precision if has_own else self.basis.mean_weight)
 
     def predictive_variance(self, functions: LinearFunctions) -> Array:
         """The variance of the mean, plus that of the noise at the mean weight."""

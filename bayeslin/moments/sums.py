@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import add
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -31,6 +31,14 @@ class RowCounts:
     @classmethod
     def of(cls, block: Block, ranges: Domain | None = None) -> "RowCounts":
         n = len(block) if block.counts is None else int(block.counts.sum())
+        if "frequencies" in block.rows.extras:  # a row is never less than one observation
+            total = float(np.maximum(block.precision, 1).sum())
+            return cls(
+                int(total) if total.is_integer() else cast(int, total),
+                0.0,
+                block.rows.dropped,
+                ranges,
+            )
         logs = 0.0 if block.weights is None else float(np.log(block.weights) @ block.repeats)
         return cls(n, logs, block.rows.dropped, ranges)
 

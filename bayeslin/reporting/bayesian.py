@@ -17,7 +17,7 @@ from bayeslin.render.plots.series import BAYESIAN, MOST_PANELS
 from bayeslin.reporting import figures
 from bayeslin.reporting.description import INTERVAL, LEVEL, Description, cells, grid
 from bayeslin.reporting.diagnostics import sensitivity_parts
-from bayeslin.reporting.notes import Alarm, aliasing_notes
+from bayeslin.reporting.notes import Alarm, aliasing_notes, covariance_notes, covariance_phrase
 from bayeslin.reporting.phrases import fixed, r2_name
 
 MOST_PRIORS = 12
@@ -37,14 +37,16 @@ class PosteriorDescription(Description[PosteriorInference]):
 
     def method(self) -> str:
         sampling, diagnostics = self.inference.sampling, self.inference.diagnostics
+        allowance = self.inference.allowance
+        shared = f", under {covariance_phrase(allowance.sandwich)}" if allowance else ""
         if diagnostics is None:
-            return "exact engine, with no Monte Carlo error in the coefficients"
+            return f"exact engine, with no Monte Carlo error in the coefficients{shared}"
         smallest = min(np.nanmin(diagnostics.ess_bulk), np.nanmin(diagnostics.ess_tail))
         return (
             f"PyMC engine (NUTS), {counted(sampling.chains, 'chain')} of {sampling.draws:,} draws, "
             f"seed {sampling.seed}: R-hat at most {np.nanmax(diagnostics.r_hat):.3f}, effective "
             f"sample size at least {whole(smallest)}, "
-            f"{counted(diagnostics.divergences, 'divergence')}"
+            f"{counted(diagnostics.divergences, 'divergence')}{shared}"
         )
 
     def priors(self) -> dict[str, str]:
@@ -90,9 +92,8 @@ class PosteriorDescription(Description[PosteriorInference]):
         rows = []
         for name, (mean, sd, lower, upper) in self.inference.noise_estimates(LEVEL).items():
             title = titles.get(name, name.replace("sigma", "σ", 1))
-            rows.append(
-                [title, estimate(mean, (upper - lower) / 4), number(sd), span(lower, upper)]
-            )
+            spread = [number(sd), span(lower, upper)] if np.isfinite(lower) else ["", ""]
+            rows.append([title, estimate(mean, (upper - lower) / 4), *spread])
         return rows
 
     def table(self) -> Grid:
@@ -116,16 +117,20 @@ class PosteriorDescription(Description[PosteriorInference]):
             if interval
             else "posterior standard deviations"
         )
-        return f"{held}, under posterior means"
+        allowance = self.inference.allowance
+        shared = f" with {covariance_phrase(allowance.sandwich)}" if allowance else ""
+        return f"{held}{shared}, under posterior means"
 
     def methods(self) -> Iterator[str]:
         specification, sampling = self.inference.model.specification, self.inference.sampling
         noise = "Student-t noise" if specification.noise == "student" else "Gaussian noise"
+        if self.inference.allowance:
+            noise = "the likelihood of the least-squares estimate under its robust covariance,"
         if specification.scale_design:
             noise += f", with log σ {specification.scale_design.formula.text},"
         yield f"The Bayesian model has {noise} and these priors ({'; '.join(self._prior_lines())})."
         yield f"The posterior is from the {self.method()}."
-        if self.engine == "exact":
+        if self.engine == "exact" and not self.inference.allowance:
             draws = sampling.draws * sampling.chains
             yield f"The interval for R² uses {draws:,} draws, with seed {sampling.seed}."
 
@@ -170,7 +175,18 @@ class PosteriorDescription(Description[PosteriorInference]):
                 "least-squares coefficients, with σ = 0, and the evidence is undefined."
             )
             return
-        if model.tail_order <= 2:
+        if allowance := posterior.allowance:
+            yield from covariance_notes(model.names, allowance)
+            yield (
+                "The posterior's σ and R² have no intervals, and it has no evidence: those need "
+                "independent noise of one spread."
+            )
+            if (np.isnan(posterior.se) & ~np.isnan(allowance.se)).any():
+                yield (
+                    "With 2 df or fewer and a flat prior, a coefficient has no sd, and with 1 no "
+                    "mean."
+                )
+        elif model.tail_order <= 2:
             moments = (
                 "means and standard deviations" if model.tail_order <= 1 else "standard deviations"
             )
@@ -180,5 +196,5 @@ class PosteriorDescription(Description[PosteriorInference]):
             )
         if posterior.diagnostics:
             yield from map(Alarm, posterior.diagnostics.troubles())
-        if not model.is_proper:
+        if not model.is_proper and not allowance:
             yield "The evidence is undefined, because a prior is improper."

@@ -10,6 +10,7 @@ from bayeslin.render.document import Document, Paragraph, Part
 from bayeslin.render.numbers import number, p_value, probability
 from bayeslin.reporting.bayesian import PosteriorDescription
 from bayeslin.reporting.description import INTERVAL, Description, cells, document, grid
+from bayeslin.reporting.explanation import explanation
 from bayeslin.reporting.phrases import fixed, r_squared
 
 
@@ -28,7 +29,7 @@ class ComparisonDescription:
 
     @cached_property
     def explanation(self) -> list[str]:
-        return self.differences.explanation()
+        return explanation(self.differences)
 
     def estimates(self) -> list[Part]:
         fit, differences = self.ols.inference, self.differences
@@ -48,7 +49,7 @@ class ComparisonDescription:
         groups = {"Least squares": (1, 3), "Bayesian": (4, 6)}
         methods = f"Least squares: {self.ols.method()}. Bayesian: {self.bayes.method()}."
         table = grid(self.ols.regression.design.names, columns, below, key, groups)
-        return [Paragraph(f"n = {fit.basis.n:,}. {methods}"), table]
+        return [Paragraph(f"{self.ols.size()}. {methods}"), table]
 
     def summary(self) -> Document:
         parts = [*self.estimates(), *map(Paragraph, self.explanation), *self.bayes.sections()]

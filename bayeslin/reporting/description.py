@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 
 from bayeslin.analysis.regression import Regression
 from bayeslin.arrays import Array
+from bayeslin.design.row_mask import WEIGHT_ROLES
+from bayeslin.errors import listed
 from bayeslin.moments.inference import Estimates, Inference
 from bayeslin.render.document import Bullets, Document, Grid, Heading, Paragraph, Part
 from bayeslin.render.numbers import estimate, number, percent, span
@@ -45,6 +47,17 @@ class Description[I: Inference]:
     def own_notes(self) -> Iterator[str]:
         return iter(())
 
+    def weighting(self) -> str:
+        """Each kind of weight that the fit used, with its column, or nothing."""
+        roles = self.regression.solution.roles.items()
+        return listed(
+            WEIGHT_ROLES[r] + f" ({name})" * bool(name) for r, name in roles if r in WEIGHT_ROLES
+        )
+
+    def size(self) -> str:
+        weighting = self.weighting()
+        return f"n = {self.regression.basis.n:,.0f}" + f" with {weighting}" * bool(weighting)
+
     def method(self) -> str:
         """How the estimates and their errors were found, as a phrase."""
         return f"{self.inference.se_kind} standard errors"
@@ -70,7 +83,7 @@ class Description[I: Inference]:
         return [f"σ = {number(self.inference.sigma)}. {r2}."]
 
     def estimates(self) -> list[Part]:
-        lead = Paragraph(f"n = {self.regression.basis.n:,}, {self.method()}.")
+        lead = Paragraph(f"{self.size()}, {self.method()}.")
         return [lead, self.table(), *map(Paragraph, self.statistics())]
 
     def sections(self) -> list[Part]:

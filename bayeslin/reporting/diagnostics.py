@@ -34,12 +34,20 @@ def sensitivity_parts(names: Sequence[str], sweep: Sweep) -> list[Part]:
     header = ["", *(f"×1/{1 / s:g}" if s < 1 else f"×{s:g}" for s in SHOWN_SCALES)]
     caption = "Posterior means with the scale of every coefficient's prior multiplied."
     near = sorted((t for t in sweep.tips if 0.1 < t.scale < 10), key=lambda t: abs(np.log(t.scale)))
+    varied = {"coefficients": "the stated scales", "sigma": "the scale of σ's prior"}
     tips = [
-        f"{names[tip.coefficient]}: at {number(tip.scale, 2)} times the stated scales, "
+        f"{names[tip.coefficient]}: at {number(tip.scale, 2)} times {varied[tip.prior]}, "
         f"{tip.change}."
         for tip in near[:MOST_LINES]
     ]
     low, high = max(sweep.scales[0], 0.1), min(sweep.scales[-1], 10)
-    steady = f"No conclusion tips between {low:g} and {high:g} times the stated scales."
-    lines = [*(sweep.conflicts or ["No prior conflicts with the data."]), *(tips or [steady])]
+    steady = (
+        f"No conclusion tips between {low:g} and {high:g} times the scales of the coefficients' "
+        "priors"
+    )
+    steady += ", or of σ's." if sweep.varies_sigma else "."
+    lines = [
+        *(sweep.conflicts or ["No prior was found to conflict with the data."]),
+        *(tips or [steady]),
+    ]
     return [Grid(header, rows, caption), Bullets(lines)]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeslin.analysis.checks.predictive import replicated
+from bayeslin.analysis.checks.suite import as_least_squares
 from bayeslin.analysis.checks.sums import residual_sums
 from bayeslin.analysis.effects import factor_levels, get_column, set_column, stepped_columns
 from bayeslin.analysis.predictions import predict_block
@@ -121,12 +122,14 @@ def partial_effect(fits: Regressions, sample: Block, name: str, level: float) ->
 
 def residuals(fits: Regressions, level: float, ax: Any) -> "Figure":
     """Of least squares, for a sample of the rows that includes the most extreme."""
-    regression = next(iter(fits.values()))
+    regression = as_least_squares(next(iter(fits.values())))
     if not regression.basis.rss:
         raise BayeslinError("The residuals are all zero, so there is nothing to plot.")
     sums = residual_sums(regression)
     block = sample_rows(
-        regression, "This plot", [row.position for row in sums.influential + sums.outlying]
+        regression,
+        "This plot",
+        [row.position for row in sums.influential + sums.outlying + sums.remote],
     )
     influence = Influence(regression.basis, block)
     values = block.plus_offset(LinearFunctions(regression.basis, block.x).value)

@@ -52,6 +52,8 @@ def findings(fit: Description[Inference]) -> list[str]:
     shown = sorted(claims, key=lambda claim: -claim.strength)[:MOST_FINDINGS]
     kind = regression.inference.interval_kind
     sentences = [_sentence(claim, design.response, kind) for claim in claims if claim in shown]
+    if not claims and len(design.terms) and np.isnan(regression.coefficients(LEVEL).lower).all():
+        sentences.append("No coefficient has an interval, so none is singled out (see the notes).")
     if len(claims) > len(shown):
         sentences.append("These are the clearest differences; the table holds every term.")
     if len(regression.inference.dropped):

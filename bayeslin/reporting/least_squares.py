@@ -6,18 +6,15 @@ from typing import Any
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.errors import counted, listed
-from bayeslin.least_squares.clusters import FEW_CLUSTERS
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.least_squares.normal_equations import adjusted_r_squared
 from bayeslin.least_squares.ridge import Ridge
-from bayeslin.moments.linear_functions import LinearFunctions
 from bayeslin.render.document import Grid, Part, Picture
-from bayeslin.render.numbers import number, p_value, percent, whole
+from bayeslin.render.numbers import number, p_value, percent
 from bayeslin.render.plots.series import LEAST_SQUARES
 from bayeslin.reporting import figures
 from bayeslin.reporting.description import INTERVAL, LEVEL, Description, cells, grid
-from bayeslin.reporting.notes import Alarm, aliasing_notes
+from bayeslin.reporting.notes import Alarm, aliasing_notes, covariance_notes, covariance_phrase
 from bayeslin.reporting.phrases import fixed, r2_name, r_squared
 
 
@@ -25,16 +22,7 @@ class LeastSquaresDescription(Description[LeastSquares]):
     label, key = LEAST_SQUARES, "ols"
 
     def method(self) -> str:
-        sandwich = self.inference.sandwich
-        if sandwich is None:
-            return "classical standard errors"
-        if sandwich.clusters:
-            clusters = " × ".join(map(whole, sandwich.clusters))
-            df = "Satterthwaite df" if sandwich.kind == "CR2" else f"{sandwich.df:,} df"
-            return f"{sandwich.kind} clustered standard errors ({clusters} clusters, {df})"
-        if sandwich.lags is not None:
-            return f"HAC (Newey–West) standard errors with {counted(sandwich.lags, 'lag')}"
-        return f"{sandwich.kind} robust standard errors"
+        return covariance_phrase(self.inference.sandwich)
 
     def by_coefficient(self, level: float) -> dict[str, Array]:
         coef, se, lower, upper = self.regression.coefficients(level)
@@ -86,40 +74,23 @@ class LeastSquaresDescription(Description[LeastSquares]):
         elif not basis.df_resid:
             yield Alarm(
                 "There are no more rows than coefficients, so σ and the standard errors are "
-                "undefined. bl.bayes and bl.ridge can still give intervals."
+                "undefined. bl.bayes can still give intervals, from its priors."
             )
         elif basis.rank == basis.centred:
             yield "The model has no slopes, so F is undefined."
-        if (sandwich := inference.sandwich) is None or not basis.rss:
-            return
-        classical = LeastSquares(basis, None, inference.minimum_norm).se
-        if lost := [
-            names[j] for j in np.flatnonzero(np.isnan(inference.se) & ~np.isnan(classical))
-        ]:
-            why = (
-                "it rests on a row of leverage 1, whose residual is 0 whatever its noise"
-                if sandwich.pinned is not None
-                else "the clusters give it a variance of zero or less"
+        yield from covariance_notes(names, inference)
+        if (
+            inference.sandwich
+            and basis.rss
+            and basis.rank > basis.centred
+            and np.isnan(inference.overall.f)
+        ):
+            yield (
+                f"F is undefined: the {inference.se_kind} covariance cannot test all slopes at "
+                "once."
             )
-            yield Alarm(
-                f"The {sandwich.kind} standard error of {listed(lost)} is undefined: {why}."
-            )
-        elif np.isnan(inference.overall.f) and basis.rank > basis.centred:
-            yield f"F is undefined: the {sandwich.kind} covariance cannot test all slopes at once."
-        absorbed = inference.absorbed
-        if terms := [term for term, at in regression.design.terms.items() if absorbed[at].any()]:
-            yield (str if lost else Alarm)(  # one warning is enough
-                f"Some columns of {listed(terms)} each lie within one cluster, which leaves their "
-                "standard errors, and the intercept's, undefined or far too small. Other terms' "
-                "hold."
-            )
-        if sandwich.clusters and min(sandwich.clusters) < FEW_CLUSTERS:
-            few = f"There are only {min(sandwich.clusters)} clusters"
-            if sandwich.kind == "CR2":
-                least = np.nanmin(np.append(inference.df(LinearFunctions(basis)), np.inf))
-                yield f"{few}. CR2 allows for that, with as few as {number(least, 2)} df."
-            else:
-                yield f"{few}, so CR1 errors tend to be too small. CR2 allows for that, on one way."
+        if inference.is_sampled:
+            yield "The likelihood, AIC and BIC are undefined under sampling weights."
 
 
 class RidgeDescription(Description[Ridge]):
@@ -137,18 +108,30 @@ class RidgeDescription(Description[Ridge]):
         return super().scalars() | own
 
     def statistics(self) -> list[str]:
-        return [
-            f"{number(self.inference.effective_df, 3)} effective df. {super().statistics()[0]} The "
-            "intervals are those of the Normal prior to which the penalty is equivalent."
-        ]
+        return [f"{number(self.inference.effective_df, 3)} effective df. {super().statistics()[0]}"]
+
+    def table(self) -> Grid:
+        estimates, names = self.regression.coefficients(LEVEL), self.regression.design.names
+        value, _, interval = cells(estimates)
+        return grid(
+            names,
+            [("Estimate", value), (INTERVAL, interval)][: 1 + bool(self.regression.basis.df_resid)],
+        )
+
+    def own_notes(self) -> Iterator[str]:
+        bias = "The penalty biases the coefficients by an unknown amount"
+        if self.regression.basis.df_resid:
+            yield (
+                f"{bias}, so their intervals are those of least squares, widened if need be to "
+                "hold the estimate."
+            )
+        else:
+            yield f"{bias}, and with no rows to spare they have no intervals. Predictions have."
 
     def brackets(self, interval: float | None) -> str:
-        held = (
-            f"{percent(interval)} credible intervals"
-            if interval
-            else "posterior standard deviations"
-        )
-        return f"{held}, under ridge's prior"
+        if interval:
+            return f"{percent(interval)} confidence intervals that span those of least squares"
+        return "standard deviations under ridge's prior, which leave out its bias"
 
     def methods(self) -> Iterator[str]:
         yield f"Ridge regression had a {self.method()}."

@@ -1,6 +1,7 @@
 """What a reader must know about a fit. An Alarm is a note that is also a warning."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 from unicodedata import normalize
 
@@ -10,8 +11,12 @@ from bayeslin.analysis.regression import AnyRegression
 from bayeslin.design.row_mask import ANY_CAUSE
 from bayeslin.errors import counted, listed
 from bayeslin.io.columns import Level
+from bayeslin.least_squares.clusters import FEW_CLUSTERS
 from bayeslin.least_squares.folds import SET_ASIDE
-from bayeslin.render.numbers import number
+from bayeslin.least_squares.inference import LeastSquares
+from bayeslin.least_squares.sandwich import Sandwich, rests_on
+from bayeslin.moments.linear_functions import LinearFunctions
+from bayeslin.render.numbers import number, whole
 
 
 class Alarm(str):
@@ -38,7 +43,9 @@ def data_notes(regression: AnyRegression) -> Iterator[str]:
             yield f"The unit of {name} is days{', counted from 1970-01-01' * (kind == 'date')}."
     for label, coding in design.codings.items():
         yield from _lookalikes(label, coding.levels)
-    if basis.row_counts.log_weights or basis.total_weight != basis.n:
+    if "weights" in regression.solution.roles and (
+        basis.row_counts.log_weights or basis.total_weight != basis.n
+    ):
         yield (
             "σ is for a row of weight 1. Unless predict is given weights, it assumes the mean "
             f"weight, {number(basis.mean_weight)}."
@@ -51,6 +58,61 @@ def data_notes(regression: AnyRegression) -> Iterator[str]:
         yield "R² is uncentred: with no constant in the model, it is measured about 0."
     if not basis.rss and not basis.tss:
         yield f"{design.response} is constant, so R² is undefined."
+
+
+def covariance_phrase(sandwich: Sandwich | None) -> str:
+    if sandwich is None:
+        return "classical standard errors"
+    if sandwich.clusters:
+        clusters = " × ".join(map(whole, sandwich.clusters))
+        df = "Satterthwaite df" if sandwich.kind == "CR2" else f"{sandwich.df:,} df"
+        return f"{sandwich.kind} clustered standard errors ({clusters} clusters, {df})"
+    if sandwich.cosines:
+        return f"HAC standard errors (prewhitened, from {counted(sandwich.df, 'cosine')})"
+    if sandwich.lags is not None:
+        return f"HAC (Newey–West) standard errors with {counted(sandwich.lags, 'lag')}"
+    return f"{sandwich.kind} robust standard errors"
+
+
+def covariance_notes(names: Sequence[str], fit: LeastSquares) -> Iterator[str]:
+    """On robust errors, for least squares and for a posterior that shares them."""
+    if (sandwich := fit.sandwich) is None or not fit.basis.rss:
+        return
+    coefficients = LinearFunctions(fit.basis)
+    lost = np.isnan(fit.se) & ~np.isnan(replace(fit, sandwich=None).se)
+    pinned = lost & rests_on(sandwich.pinned, coefficients.loadings)
+    unit = (
+        "a single cluster, whose residuals sum to 0 there"
+        if sandwich.clusters
+        else "a row of leverage 1, whose residual is 0"
+    )
+    reasons = [
+        (pinned, f"it rests on {unit} whatever the noise"),
+        (lost & ~pinned, "its variance comes out as zero or less"),
+    ]
+    undefined = (
+        f"The {sandwich.kind} standard error of {listed(np.array(names)[at])} is undefined: {why}."
+        for at, why in reasons
+        if at.any()
+    )
+    yield from [Alarm(" ".join(undefined))] * bool(lost.any())
+    if not sandwich.clusters:
+        return
+    count, df = min(sandwich.clusters), fit.df(coefficients) * np.ones(len(names))
+    least, few = df[~np.isnan(fit.se)].min(initial=np.inf), f"There are only {count} clusters"
+    if count >= FEW_CLUSTERS:
+        few = "Some coefficients rest on only a few of the clusters"
+    if sandwich.kind == "CR2" and (
+        least < FEW_CLUSTERS / 5 or (count < FEW_CLUSTERS and least < np.inf)
+    ):
+        yield f"{few}. CR2 allows for that, with as few as {number(least, 2)} df."
+    elif sandwich.df < count - 1:
+        yield (
+            f"{few}, and the model is too large for CR2. So CR1 has {sandwich.df} df, for its "
+            "effective clusters."
+        )
+    elif sandwich.kind == "CR1" and count < FEW_CLUSTERS:
+        yield f"{few}, so CR1 errors tend to be too small. CR2 allows for that, on one way."
 
 
 def _lookalikes(label: str, levels: Sequence[Level]) -> Iterator[str]:

@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 from bayeslin.analysis.checks.suite import check
 from bayeslin.analysis.sample import SAMPLE_ROWS
+from bayeslin.design.row_mask import WEIGHT_ROLES
 from bayeslin.errors import counted, listed
 from bayeslin.moments.inference import Inference
 from bayeslin.render.document import Bullets, Grid, Heading, Paragraph, Part, Picture
@@ -22,7 +23,6 @@ from bayeslin.version import __version__
 
 type Fits = Sequence[Description[Inference]]
 
-_ROLES = {"weights": "precision weights", "counts": "counts of repeated rows"}
 _SCHEMES = {
     "sum": "sum-to-zero contrasts",
     "helmert": "Helmert contrasts",
@@ -60,7 +60,10 @@ def report_parts(fits: Fits, comparison: ComparisonDescription | None) -> Iterat
     unchecked = "The checks need the rows, which a loaded or updated model does not hold."
     yield from check_parts(checks) or [Paragraph(unchecked)]
     if has_rows and first.basis.rss:
-        caption = "Residuals of least squares against fitted values, normal quantiles and leverage."
+        whose = (
+            "Weighted residuals" if first.inference.noise_model else "Residuals of least squares"
+        )
+        caption = f"{whose} against fitted values, normal quantiles and leverage."
         yield Picture(figures.residuals(regressions, LEVEL, None), caption)
     yield from fits[-1].further_checks()
     yield Heading("Methods")
@@ -91,7 +94,7 @@ def _methods(fits: Fits) -> Iterator[str]:
     yield f"The linear model {design.description} was fitted to {counted(basis.n, 'observation')}."
     yield from dropped_note(basis.row_counts.dropped) or ["No rows were dropped."]
     for role, name in fits[0].regression.solution.roles.items():
-        meaning = _ROLES.get(role, "the clusters")
+        meaning = WEIGHT_ROLES.get(role, "the clusters")
         yield f"{f'The column {name}' if name else 'An array'} gave {meaning}."
     reduced = {p.factor.label for product in design.products for p in product.pieces if p.reduced}
     for label, coding in design.codings.items():

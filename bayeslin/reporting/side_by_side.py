@@ -73,6 +73,9 @@ def _notes(
         for held, names in holders.items()
     ]
     yield f"Brackets hold {'; '.join(parts)}."
+    for weighting in filter(None, dict.fromkeys(model.weighting() for model in models.values())):
+        users = listed(name for name, model in models.items() if model.weighting() == weighting)
+        yield f"{weighting[0].upper()}{weighting[1:]} were used for {users}."
     if uncentred := [name for name, model in models.items() if not model.regression.basis.centred]:
         yield f"R² is uncentred for {listed(uncentred)}."
     if any(len(model.inference.dropped) for model in models.values()):

@@ -14,6 +14,7 @@ from bayeslin.design import limits
 from bayeslin.design.binding import bind_new
 from bayeslin.design.rows import Rows
 from bayeslin.errors import BayeslinError, require_choice, warn
+from bayeslin.io.opening import open_dataset
 from bayeslin.least_squares.solving import domain_of, extend
 from bayeslin.moments.inference import Estimates, Inference, Prediction
 from bayeslin.moments.solution import Solution
@@ -179,7 +180,14 @@ class Result[I: Inference](Printable):
     def _over(self, data: Any) -> Rows:
         if data is None:
             return self._regression.rows("An average over the rows, unless given data=,")
-        return bind_new(self._regression.design, data, {})
+        name, design = (
+            self._regression.solution.roles.get("sampling_weights"),
+            self._regression.design,
+        )
+        if name is None:
+            return bind_new(design, data, {})
+        table = open_dataset(data, design.formula.predictors)
+        return bind_new(design, table, {"sampling_weights": name if name in table.names else None})
 
     def slope(
         self,
@@ -250,6 +258,13 @@ class Result[I: Inference](Printable):
         return type(self)(replace(self._refitted(extended), known_domain=domain))._announced()
 
     def _require_updatable(self) -> None:
+        kind = self._regression.inference.se_kind
+        if kind != "classical" or self._regression.solution.roles.keys() - {"weights", "counts"}:
+            needing = "Sampling weights" if kind == "classical" else f"{kind} standard errors"
+            raise BayeslinError(
+                f"{needing} need the old rows, which new rows change the weight or the residual "
+                "of. Fit again on all the rows."
+            )
         if self._regression.solution.moments is None:
             raise BayeslinError(
                 "A fit with more columns than rows keeps no Gram matrix to add to. Fit again on "
@@ -268,8 +283,8 @@ def draw(fits: Sequence[Description[Inference]], kind: str, level: float, ax: An
 def _labelled(estimates: Estimates, name: Any, index: Any) -> Series | DataFrame:
     if np.isnan(estimates.lower).any():
         warn(
-            f"The estimate for {name} has no interval: aliased columns, an empty cell or the "
-            "kind of standard error leave it undetermined. See the fit's notes."
+            f"The estimate for {name} has no interval: aliased columns, an empty cell, too few "
+            "rows or the kind of standard error leave it undetermined. See the fit's notes."
         )
     if index is None:
         return labels.series([part[0] for part in estimates], Estimates._fields, name)

@@ -64,7 +64,7 @@ class Comparison(Printable):
         return labels.frame(columns, self.ols._regression.design.names)
 
     def explain(self) -> Summary:
-        """Each difference that matters, traced to its cause."""
+        """Each difference that matters, traced to its cause, and then which fit to rely on."""
         sentences = self._description.explanation
         text = Summary(encodable("\n".join(map(printable, sentences)), sys.stdout))
         text.document = Document("", [*map(Paragraph, sentences)])

@@ -66,12 +66,10 @@ class Sensitivity(Printable):
 
     @property
     def tipping_points(self) -> DataFrame:
-        """Each `term`, the `scale` at which a conclusion about it tips, and the `change`."""
+        """Each `term`, the `scale` at which it tips, the `change`, and which `prior` was varied."""
         tips = self._sweep.tips
-        terms = [self._names[tip.coefficient] for tip in tips]
-        return labels.frame(
-            {"term": terms, "scale": [t.scale for t in tips], "change": [t.change for t in tips]}
-        )
+        columns = {key: [getattr(tip, key) for tip in tips] for key in ("scale", "change", "prior")}
+        return labels.frame({"term": [self._names[tip.coefficient] for tip in tips], **columns})
 
     def table(self) -> DataFrame:
         """`value`, `se`, `lower` and `upper` for each term and scale."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayeslin.analysis import hypotheses
 from bayeslin.analysis.regression import Regression
+from bayeslin.analysis.standardized import standardized_slopes
 from bayeslin.arrays import Array
 from bayeslin.design.rows import Block
 from bayeslin.errors import BayeslinError, warn
@@ -96,10 +97,10 @@ class Fit(Result[LeastSquares]):
 
     @property
     def standardized(self) -> Series:
-        """The slopes in standard deviations of the response for each one of their columns."""
-        basis = self._regression.basis
-        sizes = basis.column_lengths[basis.coefficient_columns] / (basis.tss**0.5 or np.nan)
-        return self._for_slopes(self._regression.inference.coef * sizes, "standardized")
+        """The slopes if the response and each variable were standardised before any product."""
+        regression = self._regression
+        slopes = standardized_slopes(regression.design, regression.basis, regression.inference.coef)
+        return self._for_slopes(slopes, "standardized")
 
     @property
     def vif(self) -> Series:
@@ -145,14 +146,6 @@ class Fit(Result[LeastSquares]):
         return labels.matrix(
             values[1:].T, index, (*names, *(f"dfbetas_{t}" for t in terms)), copy=False
         )
-
-    def _require_updatable(self) -> None:
-        super()._require_updatable()
-        if self._regression.inference.sandwich:
-            raise BayeslinError(
-                f"{self.se_kind} standard errors need the old rows' residuals, which new rows "
-                "change. Fit again on all the rows, or update a fit with classical errors."
-            )
 
     def _refitted(self, solution: Solution) -> Regression[LeastSquares]:
         minimum_norm = self._regression.inference.minimum_norm

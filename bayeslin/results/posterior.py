@@ -64,7 +64,7 @@ class Posterior(Result[PosteriorInference]):
 
     @property
     def r2_draws(self) -> Series:
-        """For each draw, var(Xw)/(var(Xw) + noise variance)."""
+        """For each draw, 1 − σ²/var(y), and at least 0."""
         posterior = self._regression.inference
         return labels.series(1 - posterior.draws.fvu(posterior.model), None, "r2")
 
@@ -157,7 +157,7 @@ class Posterior(Result[PosteriorInference]):
         """The model in PyMC, to sample or extend: priors on `coef` and `sigma`, `mu`, and `y`."""
         from bayeslin.bayesian.export import to_pymc
 
-        return to_pymc(self._regression.inference.model, self._regression.solution.rows)
+        return to_pymc(self._regression.inference, self._regression.solution.rows)
 
     def _require_updatable(self) -> None:
         super()._require_updatable()

@@ -6,7 +6,7 @@ field has a default. Any other change needs a new version, and a migration.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, cast
 
 from bayeslin.analysis.regression import Regression
@@ -17,6 +17,7 @@ from bayeslin.bayesian.mcmc.diagnostics import Diagnostics
 from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.bayesian.model import Gaussian, Model, Specification
 from bayeslin.bayesian.posterior import PosteriorInference
+from bayeslin.bayesian.robust import RobustPosterior
 from bayeslin.design.formula import transforms
 from bayeslin.design.formula.contrasts import Coding
 from bayeslin.design.formula.parser import parse_formula
@@ -26,6 +27,7 @@ from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.least_squares.ridge import Ridge
 from bayeslin.least_squares.sandwich import Sandwich
 from bayeslin.least_squares.spectrum import Spectrum
+from bayeslin.least_squares.variance_function import VarianceFunction
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.domain import Domain
 from bayeslin.moments.solution import Solution
@@ -48,8 +50,10 @@ class Codec(Protocol):
 class Section:
     """An object as some of its attributes. Those named in `codecs` have a form of their own."""
 
-    def __init__(self, make: Callable[..., Any], keys: str, **codecs: Codec) -> None:
-        self.make, self._codecs = make, codecs
+    def __init__(
+        self, make: Callable[..., Any], keys: str, build: Any = None, **codecs: Codec
+    ) -> None:
+        self.make, self._build, self._codecs = make, build or make, codecs
         self.attributes = {key.partition("=")[0]: key.rpartition("=")[2] for key in keys.split()}
 
     def write(self, value: Any) -> Content:
@@ -59,7 +63,7 @@ class Section:
     def read(self, saved: Content, **others: Any) -> Any:
         known = (key for key in self.attributes if key in saved)
         fields = {self.attributes[key]: self._convert("read", key, saved[key]) for key in known}
-        return self.make(**fields, **others)
+        return self._build(**fields, **others)
 
     def _convert(self, way: str, key: str, item: Any) -> Any:
         is_plain = item is None or isinstance(item, str) or key not in self._codecs
@@ -151,7 +155,22 @@ BASIS = Section(
 )
 DOMAIN = Section(Domain, "ranges leverage", ranges=Pairs())
 COVARIANCE = Section(Sandwich, "kind meat df clusters lags pinned spectra")
-LEAST_SQUARES = Section(LeastSquares, "minimum_norm covariance=sandwich", covariance=COVARIANCE)
+VARIANCE = Section(VarianceFunction, "constant directions limits knots signs slopes df")
+
+
+def _least_squares(sandwich: Any, variance_function: Any = None, **others: Any) -> LeastSquares:
+    return LeastSquares(
+        sandwich=sandwich and replace(sandwich, known_variance=variance_function), **others
+    )
+
+
+LEAST_SQUARES = Section(
+    LeastSquares,
+    "minimum_norm sampled=is_sampled covariance=sandwich noise=variance_function",
+    build=_least_squares,
+    covariance=COVARIANCE,
+    noise=VARIANCE,
+)
 RIDGE = Section(Ridge, "penalty standardize searched")
 MODEL = Section(
     Model,
@@ -169,19 +188,24 @@ MODEL = Section(
 )
 SAMPLING = Section(Sampling, "draws chains seed")
 EXACT = Section(Exact, "sampling", sampling=SAMPLING)
-SAMPLED = Section(
-    Sampled,
-    "sampling draws diagnostics",
-    sampling=SAMPLING,
-    draws=Section(
-        Draws,
-        "phi sigma chains nu gamma latent statistics noise_variance",
-        latent=Pairs(),
-        statistics=Pairs(),
+CHAINS: dict[str, Any] = {
+    "sampling": SAMPLING,
+    "draws": Section(
+        Draws, "phi sigma chains nu gamma latent statistics", latent=Pairs(), statistics=Pairs()
     ),
-    diagnostics=Section(Diagnostics, "names r_hat ess_bulk ess_tail divergences saturated"),
+    "diagnostics": Section(Diagnostics, "names r_hat ess_bulk ess_tail divergences saturated"),
+}
+SAMPLED = Section(Sampled, "sampling draws diagnostics", **CHAINS)
+ROBUST = Section(RobustPosterior, "sampling draws=working_draws diagnostics", **CHAINS)
+FITS = Tagged(
+    {
+        "least_squares": LEAST_SQUARES,
+        "ridge": RIDGE,
+        "exact": EXACT,
+        "sampled": SAMPLED,
+        "robust": ROBUST,
+    }
 )
-FITS = Tagged({"least_squares": LEAST_SQUARES, "ridge": RIDGE, "exact": EXACT, "sampled": SAMPLED})
 
 
 def write(result: Result[Any] | Comparison) -> Content:
@@ -196,8 +220,11 @@ def write(result: Result[Any] | Comparison) -> Content:
             data.append(sections | {"moments": moments, "domain": DOMAIN.write(regression.domain)})
             bases.append(basis)
         fits.append(FITS.write(regression.inference) | {"data": bases.index(basis)})
-        if fits[-1]["type"] in ("exact", "sampled"):
-            fits[-1]["model"] = MODEL.write(cast(PosteriorInference, regression.inference).model)
+        if fits[-1]["type"] in ("exact", "sampled", "robust"):
+            posterior = cast(PosteriorInference, regression.inference)
+            fits[-1]["model"] = MODEL.write(posterior.model)
+            if posterior.allowance:
+                fits[-1]["allowance"] = LEAST_SQUARES.write(posterior.allowance)
     return {"data": data, "fits": fits}
 
 
@@ -227,4 +254,7 @@ def _fit(saved: Content, solution: Solution, domain: Domain) -> Result[Any]:
         spectrum = Spectrum.of(basis, saved["standardize"])
         return RidgeFit(Regression(solution, section.read(saved, spectrum=spectrum), domain))
     model = MODEL.read(saved["model"], basis=basis, names=solution.design.names)
-    return Posterior(Regression(solution, section.read(saved, model=model), domain))
+    shared = (
+        {"fit": LEAST_SQUARES.read(saved["allowance"], basis=basis)} if "allowance" in saved else {}
+    )
+    return Posterior(Regression(solution, section.read(saved, model=model, **shared), domain))

@@ -4,14 +4,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayeslin as bl
-from bayeslin.analysis.prior_influence.shifts import prior_shifts
 
 FORMULA, PRIOR = "mpg ~ wt + hp + am", {"wt": bl.Normal(-6, 0.5)}
 
 
-def test_fits_that_agree_say_so_in_one_sentence(auto):
+def test_fits_that_agree_say_so_in_one_line(auto):
     text = bl.compare("mpg ~ horsepower", auto).explain()
-    assert text.startswith("The two fits agree") and ". " not in text and "\n" not in text
+    assert text.startswith("The two fits agree") and "\n" not in text
 
 
 def test_the_table_sets_the_two_fits_side_by_side(mtcars):
@@ -26,18 +25,41 @@ def test_the_table_sets_the_two_fits_side_by_side(mtcars):
 
 def test_one_terms_prior_is_named_when_it_moves_another(mtcars):
     both = bl.compare(FORMULA, mtcars, priors=PRIOR | {"hp": bl.Normal(0, 5)})
-    [sentence] = [line for line in both.explain().splitlines() if line.startswith("am moves")]
+    [sentence] = [line for line in both.explain().splitlines() if "am moves" in line]
     assert both.ols.coef["am"] > 2 > 0 > both.bayes.coef["am"]
     assert "changes sign" in sentence and "prior on wt" in sentence and "on hp" not in sentence
 
 
-@pytest.mark.parametrize("priors", [PRIOR, "independent", bl.Normal(0, 0.5)])
-def test_the_priors_pulls_add_up_to_the_shift(mtcars, priors):
-    both = bl.compare(FORMULA, mtcars, priors=priors)
-    assert_allclose(
-        sum(prior_shifts(both.bayes._regression.inference).values()),
-        both.bayes.coef - both.ols.coef,
+def test_a_conflict_that_inflates_sigma_is_blamed_for_other_widths(mtcars):
+    text = bl.compare("mpg ~ wt + hp", mtcars, priors={"Intercept": bl.Normal(20, 2)}).explain()
+    assert text.count("prior on Intercept") == 1 and "It takes σ from" in text
+    assert "other slopes" not in text and text.splitlines()[-1].startswith("Rely on least squares")
+    text = bl.compare("mpg ~ wt + hp", mtcars, sigma=bl.Exponential(mean=0.05)).explain()
+    assert "prior on σ" in text and "few rows" not in text
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_cause_is_named_only_if_taking_it_away_helps(seed):
+    random = np.random.default_rng(seed)
+    data = pd.DataFrame(random.normal(size=(random.integers(8, 60), 3)), columns=list("yab"))
+    priors = {
+        name: bl.Normal(random.normal(), random.lognormal(-1)) for name in ("Intercept", *"ab")
+    }
+    sigma = bl.HalfNormal(random.lognormal())
+
+    def gaps(priors, sigma):
+        table = bl.compare("y ~ a + b", data, priors=priors, sigma=sigma).table()
+        return np.abs([table["shift"], np.log(table.width_ratio)])
+
+    text, whole = (
+        bl.compare("y ~ a + b", data, priors=priors, sigma=sigma).explain(),
+        gaps(priors, sigma),
     )
+    matters = whole > np.array([[0.2], [np.log(1.1)]])
+    for name in priors:
+        relief = 1 - gaps(priors | {name: bl.Flat()}, sigma) / whole
+        assert text.count(f"prior on {name},") == (relief[matters] > 1 / 3).any()
+    assert "Rely on" in text.splitlines()[-1]
 
 
 def noisy(kind):
@@ -48,8 +70,12 @@ def noisy(kind):
 
 
 def test_robust_errors_are_named():
-    text = bl.compare("y ~ x", noisy("spread"), se="HC3").explain()
-    assert "robust against model-based" in text and "HC3" in text and "prior" not in text
+    data = noisy("spread")
+    text = bl.compare(bl.ols("y ~ x", data, se="HC3"), bl.bayes("y ~ x", data)).explain()
+    assert (
+        "HC3 in least squares" in text and "Rely on least squares" in text and "prior" not in text
+    )
+    assert bl.compare("y ~ x", data, se="HC3").explain().startswith("The two fits agree")
 
 
 def test_few_rows_are_named(eight):

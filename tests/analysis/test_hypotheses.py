@@ -45,7 +45,8 @@ def test_any_name_can_be_copied_from_the_table():
 def test_a_sum_of_many_coefficients():
     rng = np.random.default_rng(0)
     fit = bl.ridge(rng.normal(size=(5, 1200)), rng.normal(size=5), penalty=1)
-    close(fit.estimate(" + ".join(fit.coef.index)).value, fit.coef.sum())
+    with pytest.warns(bl.BayeslinWarning, match="no interval"):
+        close(fit.estimate(" + ".join(fit.coef.index)).value, fit.coef.sum())
 
 
 def test_chained_and_redundant_equations():

@@ -54,9 +54,8 @@ def test_a_report_runs_from_findings_to_methods(auto, tmp_path):
         "HC3",
     ):
         assert fact in methods
-    assert all(
-        fact in methods for fact in ("Exponential", "exact engine", "seed 7", bl.__version__)
-    )
+    for fact in ("Normal", "under HC3", "exact engine", "seed 7", bl.__version__):
+        assert fact in methods
 
 
 def test_a_column_in_several_terms_is_reported_by_its_average_slope(auto, tmp_path):
@@ -177,7 +176,7 @@ def test_findings_claim_only_what_the_data_determine(tmp_path):
     findings, rest = text_of(fit, tmp_path).split(" Estimates --")
     assert findings.count("On average") == 1 and "where union is 1 than where it is 0" in findings
     assert "do not determine every coefficient of school and C(person)" in findings
-    assert "C(person) each lie within one cluster" in rest
+    assert "it rests on a single cluster" in rest
     assert "The column person gave the clusters" in rest
 
 

@@ -195,10 +195,8 @@ def test_draws_agree_with_the_exact_summaries(mtcars, terms):
     assert (np.abs(draws.mean() - posterior.coef) < 4 * posterior.sd / len(draws) ** 0.5).all()
     assert_allclose(draws.cov(), posterior.cov, rtol=0.04, atol=1e-4)
     assert posterior.r2 == pytest.approx(r2.mean(), abs=4 * r2.std() / len(r2) ** 0.5)
-    X = np.asarray(smf.ols(f"mpg ~ {terms}", mtcars).exog)
-    fitted = draws[:50].to_numpy() @ X.T
-    explained = (fitted**2).mean(axis=1) if terms == "0 + wt" else fitted.var(axis=1)
-    assert_allclose(r2[:50], explained / (explained + posterior.sigma_draws[:50] ** 2))
+    total = (mtcars.mpg**2).mean() if terms == "0 + wt" else mtcars.mpg.var()
+    assert_allclose(r2, np.maximum(1 - posterior.sigma_draws**2 / total, 0))
 
 
 def test_seeds_repeat(eight):

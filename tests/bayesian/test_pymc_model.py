@@ -10,12 +10,17 @@ import pytest
 from scipy import stats
 
 import bayeslin as bl
-from bayeslin.bayesian.export import to_pymc
+from bayeslin.bayesian.export import coordinates
 from bayeslin.bayesian.mcmc import pymc_model, whitened_model
 from bayeslin.bayesian.mcmc.whitening import Whitening
 from bayeslin.bayesian.simulation import prior_draws
 from bayeslin.design.rows import Rows
 from tests.bayesian.sampling_tools import USUAL, build
+
+
+def to_pymc(model, rows):
+    return pymc_model.regression(model, rows, coordinates(model), None)
+
 
 ROLES = {"weights": "drat", "counts": "carb"}
 BOUNDED = {

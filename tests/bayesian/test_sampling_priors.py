@@ -125,11 +125,6 @@ def test_noise_models_with_weights_and_counts(noise, scale):
         return prior + data.c.to_numpy() @ (family.logpdf(z) - np.log(scales))
 
     assert_moments(posterior, *importance_moments(posterior, log_density))
-    draws = posterior.draws
-    variance = draws.sigma**2 * (draws.nu / (draws.nu - 2) if noise == "student" else 1)
-    if scale:
-        variance *= np.exp(2 * draws.gamma * (rows.z - rows.z.mean()).to_numpy()).mean(axis=1)
-    np.testing.assert_allclose(draws.noise_variance, variance)
     assert len(noise_statements(posterior.model.specification)) == (noise != "normal") + bool(scale)
 
 
@@ -178,7 +173,7 @@ def test_too_many_rows_or_none_are_refused(eight, monkeypatch):
 def test_simulation_based_calibration(prior, truth):
     random, ranks = np.random.default_rng(0), []
     x = linear(8, [0, 0], correlation=0.7)[["x0", "x1"]]
-    for seed in range(50):
+    for seed in range(200):
         true = [random.normal(), *truth.rvs(2, random), abs(random.normal())]
         data = x.assign(y=random.normal(true[0] + x @ true[1:3], true[3]))
         priors, sampling = {"Intercept": Normal(0, 1), "*": prior}, Sampling(100, 1, seed)

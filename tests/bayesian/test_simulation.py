@@ -41,8 +41,8 @@ def test_a_stated_prior_is_drawn_from(eight, prior, known):
 
 
 def test_the_default_prior_and_the_noise_priors(eight):
-    model, rows = build("y ~ x", eight, noise="student", scale="~ z")
-    draws, sd = prior_draws(model, USUAL, rows), eight.y.std()
+    model, _ = build("y ~ x", eight, noise="student", scale="~ z")
+    draws, sd = prior_draws(model, USUAL), eight.y.std()
     intercept, slope = draws.coefficients(model).T
     assert_follows(slope, stats.norm(0, 2.5 * sd / eight.x.std()).cdf)
     assert_follows(intercept + slope * eight.x.mean(), stats.norm(eight.y.mean(), 2.5 * sd).cdf)

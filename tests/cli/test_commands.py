@@ -37,7 +37,8 @@ def test_json_holds_both_fits(auto):
     both = bl.compare(
         "mpg ~ weight + C(origin)", auto, se="HC3", priors=priors, sigma=bl.HalfNormal(5)
     )
-    assert content["n"] == 392 and content["notes"] == [] and len(content["checks"]) == 8
+    assert content["n"] == 392 and content["notes"] == list(both.notes)
+    assert len(content["checks"]) == len(both.check().table())
     assert content["ols"]["se"] == pytest.approx(both.ols.se.to_dict())
     assert content["bayes"]["sd"] == pytest.approx(both.bayes.sd.to_dict())
     assert content["ols"]["fvu"] == pytest.approx(both.ols.fvu)
@@ -57,7 +58,7 @@ def test_what_is_undefined_is_null_and_warnings_go_to_stderr():
         (["fit", AUTO, "mpg ~ ~"], "formula"),
         (["fit", "absent.csv", "y ~ x"], "absent.csv"),
         (["fit", AUTO, "mpg ~ year", "--priors", "year=Normal(x)"], "Cannot read the prior"),
-        (["fit", AUTO, "mpg ~ year", "--method", "bayes", "--se", "HC1"], "--se does not apply"),
+        (["fit", AUTO, "mpg ~ year", "--method", "ridge", "--se", "HC1"], "--se does not apply"),
         (["fit", AUTO, "mpg ~ year", "--report", "out.pdf"], ".html"),
         (["fit", AUTO, "mpg ~ year", "--save", AUTO], "would replace"),
         (["degree", AUTO, "mpg ~ year", "year", "--folds", "many"], "folds must be"),

@@ -160,11 +160,11 @@ def test_a_constant_column_gets_no_slope(eight):
         bl.ridge("y ~ c", eight.assign(c=0.1))
 
 
-def test_intervals_cover_under_the_equivalent_prior():
+def test_standard_errors_hold_under_the_equivalent_prior():
     rng, covered = np.random.default_rng(0), []
     for _ in range(150):
         x, slopes = rng.normal(size=(15, 20)), rng.normal(size=20) / 2
         fit = bl.ridge(x, x @ slopes + rng.normal(size=15), penalty=4, standardize=False)
-        lower, upper = fit.interval().to_numpy()[1:].T
-        covered.append((lower < slopes) & (slopes < upper))
+        assert fit.interval().isna().all(axis=None)  # more columns than rows
+        covered.append(np.abs(fit.coef[1:] - slopes) < stats.t.ppf(0.975, 14) * fit.se[1:])
     assert np.mean(covered) == pytest.approx(0.95, abs=0.02)

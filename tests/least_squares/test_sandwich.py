@@ -102,7 +102,7 @@ def test_counts_are_repeated_rows(kind, formula):
     ],
 )
 @pytest.mark.filterwarnings("ignore:The CR1 standard error")
-@pytest.mark.filterwarnings("ignore:Some columns of .* lie within one cluster")
+@pytest.mark.filterwarnings("ignore:The CR. standard error .* a single cluster")
 def test_a_far_origin_changes_no_error(kind, formula, origin):
     near = table().assign(t=np.arange(150) % 11 - 5.0)
     far = near.assign(t=near.t + origin)
@@ -140,15 +140,15 @@ def test_a_row_of_leverage_one_spoils_only_what_rests_on_it(kind, factor):
     assert np.isnan(fit.f)
 
 
-@pytest.mark.parametrize("lags", [0, 1, 149, None])
+@pytest.mark.parametrize("lags", [0, 1, 4, 149])
 def test_newey_west_lags(lags):
     with small_blocks(7):
         fit = bl.ols("y ~ x", table(), se="HAC", lags=lags)
-    assert_agrees(fit, oracle("y ~ x", table(), {"lags": 4 if lags is None else lags}))
+    assert_agrees(fit, oracle("y ~ x", table(), {"lags": lags}))
 
 
 @pytest.mark.parametrize("case", R["cr2"], ids=lambda case: f"{case['formula']}, {case['cluster']}")
-@pytest.mark.filterwarnings("ignore:Some columns of .* lie within one cluster")
+@pytest.mark.filterwarnings("ignore:The CR. standard error .* a single cluster")
 def test_cr2_against_clubsandwich(case):
     with small_blocks():
         weights = "w" if case["weighted"] else None
@@ -171,9 +171,11 @@ def test_cr2_forms_no_matrix_of_a_clusters_size():
     assert peak < 40e6  # one cluster's hat matrix would take 800 MB
 
 
-@pytest.mark.parametrize(("clusters", "kind"), [(49, "CR2"), (50, "CR1")])
-def test_the_number_of_clusters_chooses_the_kind(clusters, kind):
-    assert kind in str(bl.ols("y ~ x", table(), cluster=np.arange(150) % clusters))
+@pytest.mark.parametrize(("treated", "kind"), [(3, "CR2"), (100, "CR1")])
+def test_the_effective_number_of_clusters_chooses_the_kind(treated, kind):
+    cluster = np.arange(600) % 200
+    y = np.random.default_rng(0).normal(size=600)
+    assert bl.ols(1.0 * (cluster < treated), y, cluster=cluster).se_kind == kind
 
 
 def test_clusters_from_a_file_in_another_order(tmp_path):
@@ -228,7 +230,8 @@ def test_robust_intervals_cover_where_classical_ones_fail(fault):
     assert classical < 0.9
 
 
-def test_only_columns_within_one_cluster_are_called_unreliable():
+def test_only_columns_within_one_cluster_have_no_error():
     data = table().assign(t=np.arange(150) % 11 + 1e9)
-    with pytest.warns(bl.BayeslinWarning, match="Some columns of firm each lie within one cluster"):
-        bl.ols("y ~ t + x + firm", data, cluster="firm")
+    with pytest.warns(bl.BayeslinWarning, match="rests on a single cluster"):
+        se = bl.ols("y ~ t + x + firm", data, cluster="firm").se
+    assert se[["t", "x"]].notna().all() and se.filter(like="firm").isna().all()

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from bayeslin.analysis.regression import AnyRegression
+from bayeslin.moments.inference import Inference
 
 CHANCE = 0.002  # for each check, so that clean data raise a false alarm about once in a hundred
 
@@ -18,13 +18,9 @@ class Finding:
     p: float = math.nan
 
 
-def has_student_noise(regression: AnyRegression) -> bool:
-    model = getattr(regression.inference, "model", None)
-    return model is not None and model.specification.noise == "student"
-
-
-def other_noise(regression: AnyRegression) -> str:
-    """Advice on the noise models that a posterior does not yet use."""
-    options = ['noise="student"'] * (not has_student_noise(regression))
-    options += ['noise_scale="~ x"'] * (regression.inference.scale_design is None)
+def other_noise(inference: Inference) -> str:
+    """Advice on the noise models that a posterior does not use, and could."""
+    choices = {"student": 'noise="student"', "scale": 'noise_scale="~ x"'}
+    options = [option for kind, option in choices.items() if kind not in inference.noise_model]
+    options *= inference.se_kind == "classical"
     return f"Try {', or '.join([*options, 'a transform of the response'])}."

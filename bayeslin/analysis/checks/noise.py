@@ -5,13 +5,14 @@ from functools import partial
 import numpy as np
 from scipy.special import chdtrc, ndtr
 
-from bayeslin.analysis.checks.finding import CHANCE, Finding, has_student_noise
-from bayeslin.analysis.checks.sums import ResidualSums, column_names, squared_columns, strongest
+from bayeslin.analysis.checks.finding import CHANCE, Finding
+from bayeslin.analysis.checks.sums import ResidualSums, column_names, curved_columns, strongest
 from bayeslin.analysis.regression import AnyRegression
+from bayeslin.moments.inference import Inference
 from bayeslin.render.numbers import number, percent
 
 
-def constant_variance(regression: AnyRegression, sums: ResidualSums, errors: str) -> Finding:
+def constant_variance(regression: AnyRegression, sums: ResidualSums, fit: Inference) -> Finding:
     """Regress |e| on one column at a time, as in Glejser's test."""
     n, df = sums.powers[0], regression.basis.df_resid
     mean_size, (means, squares, products) = sums.powers[5] / n, sums.spread / n
@@ -23,16 +24,16 @@ def constant_variance(regression: AnyRegression, sums: ResidualSums, errors: str
     finding = partial(Finding, "constant variance", size=size, p=p)
     if p >= CHANCE or size <= 0.1:
         return finding(False, "No change in spread that matters was found.")
-    columns = np.append(squared_columns(regression), np.arange(regression.design.width))
+    columns = np.append(curved_columns(regression), np.arange(regression.design.width))
     where = (["the fitted value"] * 3 + column_names(regression, columns))[best]
-    if regression.inference.scale_design is not None:
+    if "scale" in fit.noise_model:
         remedy = "noise_scale does not capture this. Add that column, or a curve in it."
-    elif errors != "classical":
-        remedy = f"The {errors} standard errors allow for this, and no other interval does."
+    elif fit.se_kind != "classical":
+        remedy = f"The {fit.se_kind} standard errors allow for this."
     else:
         remedy = (
-            'For least squares use se="HC3", or weights if the variances are known. A posterior '
-            'can let the spread change, with noise_scale="~ x".'
+            'With ols or bayes use se="HC3", or weights if the variances are known. A posterior '
+            'can also model the spread, with noise_scale="~ x".'
         )
     return finding(
         True,
@@ -43,7 +44,7 @@ def constant_variance(regression: AnyRegression, sums: ResidualSums, errors: str
     )
 
 
-def normality(regression: AnyRegression, sums: ResidualSums) -> Finding:
+def normality(sums: ResidualSums, is_student: bool) -> Finding:
     """D'Agostino's K², from the sums of powers."""
     n, (mean, second, third, fourth) = sums.powers[0], sums.powers[1:5] / sums.powers[0]
     variance = max(second - mean**2, 1e-100)
@@ -52,8 +53,10 @@ def normality(regression: AnyRegression, sums: ResidualSums) -> Finding:
     p = float(chdtrc(2, _z_skew(skew, n) ** 2 + _z_kurtosis(excess, n) ** 2)) if n >= 12 else np.nan
     finding = partial(Finding, "normality", size=float(max(abs(skew), abs(excess))), p=p)
     shape = f"skewness {number(skew, 2)}, excess kurtosis {number(excess, 2)}"
-    if has_student_noise(regression):
-        return finding(False, "Student-t noise allows for heavy tails.")
+    if is_student:
+        return Finding("normality", False, "Not tested, since Student-t noise does not assume it.")
+    if n < 12:
+        return finding(False, f"Not tested, with so few rows ({shape}).")
     if not (p < CHANCE and (abs(skew) > 0.5 or abs(excess) > 1)):
         return finding(False, f"No departure that matters was found ({shape}).")
     rest = "; those for coefficients are little affected" if n >= 100 else ", as are p-values"
@@ -85,18 +88,22 @@ def _z_kurtosis(excess: float, n: float) -> float:
     return float((1 - 2 / (9 * a) - np.cbrt(ratio)) / np.sqrt(2 / (9 * a)))
 
 
-def autocorrelation(regression: AnyRegression, sums: ResidualSums, errors: str) -> Finding:
+def autocorrelation(
+    regression: AnyRegression, sums: ResidualSums, errors: str, trends: bool
+) -> Finding:
     if "counts" in regression.solution.roles:
         return Finding("autocorrelation", False, "Counted rows have no order.")
-    basis, r = regression.basis, float(sums.lagged / sums.powers[2])
-    # Fitting prior_shifts r below zero, by up to rank/n when neighbouring rows have like predictors.
+    basis, r = regression.basis, float(sums.lagged[0] / sums.powers[2])
+    # Fitting draws r below zero, by up to rank/n when neighbouring rows have like predictors.
     beyond = max(r, -r - basis.rank / basis.df_resid, 0)
     p = float(2 * ndtr(-beyond * np.sqrt(basis.df_resid)))
     finding = partial(Finding, "autocorrelation", size=r, p=p)
     if p >= CHANCE or abs(r) <= 0.1:
         return finding(False, f"None that matters was found (r = {number(r, 2)} at lag 1).")
-    remedy = 'For rows in time order, use bl.ols(..., se="HAC"); for rows in groups, cluster=.'
-    if errors in ("HAC", "CR1", "CR2"):
+    remedy = 'For rows in time order, use se="HAC" with ols or bayes; for rows in groups, cluster=.'
+    if trends:
+        remedy = "See the shared trend, for which no kind of standard error is a remedy."
+    elif errors in ("HAC", "CR1", "CR2"):
         remedy = (
             f"The {errors} standard errors allow for this, if they span the rows that are alike."
         )

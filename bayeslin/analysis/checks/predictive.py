@@ -8,9 +8,11 @@ from scipy.special import ndtr
 
 from bayeslin.analysis.checks.finding import CHANCE, Finding, other_noise
 from bayeslin.analysis.predictions import predict_block
+from bayeslin.analysis.prior_influence.sensitivity import prior_conflicts
 from bayeslin.analysis.regression import AnyRegression
 from bayeslin.analysis.sample import sample_rows
 from bayeslin.arrays import Array
+from bayeslin.bayesian.posterior import PosteriorInference
 from bayeslin.design.rows import Block
 from bayeslin.errors import listed
 from bayeslin.render.numbers import percent
@@ -37,19 +39,29 @@ def resemblance(regression: AnyRegression, observed: Array, replicates: Array) -
     size = float(gaps.max() / (real[-1] or np.nan))
     finding = partial(Finding, "predictive check", size=size, p=float(2 * tail.min()))
     if not off.any():
-        return finding(False, "Data drawn from the model match the response's centre and range.")
+        return finding(
+            False, "Data drawn from the model come near the response's centre and range."
+        )
     return finding(
         True,
         f"Data drawn from the model never match the response's {listed(_STATISTICS[off])}.",
-        f'See plot("predictive"), and sensitivity() for the priors. {other_noise(regression)}',
+        'See plot("predictive"), and sensitivity() for the priors. '
+        + other_noise(regression.inference),
     )
+
+
+def prior_conflict(posterior: PosteriorInference) -> Finding:
+    if conflicts := list(prior_conflicts(posterior).values()):
+        remedy = "Check the prior's units and centre, and see sensitivity() for what it changes."
+        return Finding("prior conflict", True, " ".join(conflicts[:5]), remedy, len(conflicts))
+    return Finding("prior conflict", False, "No prior makes the data a surprise.")
 
 
 def coverage(regression: AnyRegression, block: Block, observed: Array) -> Finding:
     held, worst, p = {}, 0.0, 1.0
     for level in (0.5, 0.95):
         lower, upper = predict_block(regression, block, level)[0][3:]
-        held[level] = np.average((lower <= observed) & (observed <= upper), weights=block.repeats)
+        held[level] = np.average((lower <= observed) & (observed <= upper), weights=block.shares)
         # These rows were fitted, so their intervals are generous by about rank/n.
         generous = regression.basis.rank / regression.basis.n * (1 - level)
         miss = max(level - held[level], held[level] - level - generous)
@@ -63,4 +75,6 @@ def coverage(regression: AnyRegression, block: Block, observed: Array) -> Findin
     )
     if p >= CHANCE:
         return finding(False, f"{shares}.")
-    return finding(True, f"{shares}, so they misstate the uncertainty.", other_noise(regression))
+    return finding(
+        True, f"{shares}, so they misstate the uncertainty.", other_noise(regression.inference)
+    )

@@ -1,45 +1,150 @@
-"""Checks of the mean: its shape, its terms' overlap, and the rows that it leans on."""
+"""Checks of the mean: its shape, its terms' overlap, and whether it has too many of them."""
 
 from functools import partial
 
 import numpy as np
-from scipy.special import fdtri, stdtr
+from scipy.special import stdtr
 
-from bayeslin.analysis.checks.finding import CHANCE, Finding, has_student_noise
-from bayeslin.analysis.checks.sums import ResidualSums, column_names, squared_columns, strongest
+from bayeslin.analysis.checks.finding import CHANCE, Finding
+from bayeslin.analysis.checks.sums import (
+    MOST_CROSSED,
+    ResidualSums,
+    column_names,
+    crossed_columns,
+    curved_columns,
+    strongest,
+)
 from bayeslin.analysis.regression import AnyRegression
 from bayeslin.arrays import Array
 from bayeslin.design.formula.expressions import variables
 from bayeslin.design.formula.parser import term_label
 from bayeslin.errors import listed
+from bayeslin.moments.basis import Basis
 from bayeslin.render.numbers import number, percent
 
 
-def linearity(regression: AnyRegression, sums: ResidualSums) -> Finding:
-    """Add one curve at a time, as in Ramsey's RESET, with an allowance for unequal variances."""
-    basis, (total, with_residuals, noisy, noise) = regression.basis, sums.curves
-    inside = sums.curves_by_z @ basis.whitener
-    outside = total - np.vecdot(inside, inside)
+def _added_curves(basis: Basis, sums: Array, outside: Array) -> tuple[Array, Array]:
+    """The share of RSS that each curve would remove, and its t with an allowance for unequal noise.
+
+    `sums` are as `ResidualSums.curves`, and `outside` is each curve's squared length off the model.
+    """
+    total, with_residuals, noisy, noise = sums
     gain = with_residuals**2 / np.where(outside > 1e-7 * total, outside, np.inf) / basis.n
-    gain = np.minimum(gain, 1 - 1e-12)
+    gain = np.where(gain > 1e-20, np.minimum(gain, 1 - 1e-12), 0)
     unequal = noisy / noise * basis.total_weight / np.where(total > 0, total, np.inf)
     unequal = np.clip(unequal, 1, 1 + 3 * (1 - gain))  # a real bend also looks like unequal noise
-    t = np.sqrt(gain / (1 - gain) * (basis.df_resid - 1) / unequal)
+    return gain, np.sqrt(gain / (1 - gain) * (basis.df_resid - 1) / unequal)
+
+
+def _curves(basis: Basis, sums: ResidualSums) -> tuple[Array, Array]:
+    inside = sums.curves_by_z @ basis.whitener
+    return _added_curves(basis, sums.curves, sums.curves[0] - np.vecdot(inside, inside))
+
+
+def linearity(regression: AnyRegression, sums: ResidualSums) -> Finding:
+    """Add one curve at a time, as in Ramsey's RESET. A product's gain is a lower bound."""
+    basis, pairs = regression.basis, np.triu_indices(len(sums.products[0]), 1)
+    mean, *of_pairs = (table[pairs] for table in sums.products)
+    of_pairs.append(np.full(len(mean), sums.curves[3, 0]))
+    crossed = _added_curves(
+        basis, np.array(of_pairs), of_pairs[0] - mean**2 / basis.total_weight * basis.centred
+    )
+    gain, t = (
+        np.append(own[1:], more) for own, more in zip(_curves(basis, sums), crossed, strict=True)
+    )
     best, p = strongest(t, basis.df_resid - 1)
-    names = column_names(regression, squared_columns(regression))
-    if names and t[2:].max() > 0.9 * t[best]:  # a named column is the more useful answer
+    if t[2:].max(initial=0) > 0.9 * t[best]:  # a named column is the more useful answer
         best = 2 + int(t[2:].argmax())
     finding = partial(Finding, "linearity", size=float(gain[best]), p=p)
+    names, columns = (
+        column_names(regression, curved_columns(regression)),
+        column_names(regression, crossed_columns(regression)),
+    )
     if p >= CHANCE or gain[best] <= 0.01:
-        return finding(False, "No bend that matters was found.")
-    where = names[best - 2] if best > 1 else "the fitted value"
-    term = where if where.isidentifier() else "x"
+        which = f" of the first {MOST_CROSSED}" * (len(columns) > MOST_CROSSED)
+        tried = f"the square and cube of each numeric column, and the product of each pair{which}"
+        return finding(False, f"No bend that matters was found, on trying {tried}.")
+    share = f"{percent(round(gain[best], 3))} off the unexplained variance"
+    biased = "Predictions are biased over parts of the range."
+    if (pair := best - 2 - 2 * len(names)) >= 0:
+        left, right = (columns[side[pair]] for side in pairs)
+        terms = [_term_of(regression, name) for name in (left, right)]
+        message = (
+            f"The slope in {left} changes with {right}: their product would take at least {share}."
+        )
+        return finding(True, f"{message} {biased}", f"Add the interaction {':'.join(terms)}.")
+    where = names[(best - 2) % len(names)] if best > 1 else "the fitted value"
+    term, degree = where if where.isidentifier() else "x", 2 + (best == 1 or best >= 2 + len(names))
     return finding(
         True,
-        f"The residuals curve with {where}: a bend would take {percent(round(gain[best], 3))} off "
-        "the unexplained variance. Predictions are biased over parts of the range.",
-        f"Try poly({term}, 2), bs({term}, df=4), a log or an interaction; bl.select_degree "
+        f"The residuals curve with {where}: a bend would take {share}. {biased}",
+        f"Try poly({term}, {degree}), bs({term}, df=4), a log or an interaction; bl.select_degree "
         "chooses a degree.",
+    )
+
+
+def _term_of(regression: AnyRegression, name: str) -> str:
+    design = regression.design
+    column = design.column_of(design.names.index(name))
+    return next(term for term, columns in design.terms.items() if column in columns)
+
+
+def shared_trend(regression: AnyRegression, sums: ResidualSums) -> Finding:
+    """Whether the fit is of one trend on another, in the rows' order, and little else.
+
+    Either the fitted values wander and the residuals wander too, so that a unit root cannot be
+    rejected in them (Engle and Granger), or the fitted values follow a line that beats them.
+    """
+    basis, finding = regression.basis, partial(Finding, "shared trend")
+    r, level_r = sums.lagged / np.maximum([sums.powers[2], sums.spread[1, 0]], 1e-300)
+    r += (sums.ends[:, 0] ** 2).sum() / 2 / sums.powers[2]  # as in Durbin and Watson's statistic
+    level_r += (sums.ends[:, 1] ** 2).sum() / 2 / max(sums.spread[1, 0], 1e-300)
+    gain, t = (values[0] for values in _curves(basis, sums))
+    inside = (sums.curves_by_z[0] @ basis.whitener)[int(basis.centred) :]
+    follows = (inside @ basis.effects[int(basis.centred) :]) ** 2 / (
+        basis.explained * sums.curves[0, 0] or np.inf
+    )
+    wanders = (
+        basis.n * (1 - level_r) < 15
+        and basis.n * (1 - r) < 15 + 5 * min(basis.rank - 1, 5)
+        and r > max(0.5, 3 / basis.n**0.5)
+    )
+    is_beaten = follows > 0.5 and gain > 0.1 and 2 * stdtr(basis.df_resid - 1, -t) < CHANCE
+    if "counts" in regression.solution.roles or not (wanders or is_beaten):
+        return finding(False, "No sign was found of one trend fitted to another.", size=float(r))
+    what = (
+        f"the residuals wander too (r = {number(r, 2)} at lag 1)"
+        if wanders
+        else f"a straight line in that order would take {percent(round(gain, 2))} off the "
+        "unexplained variance"
+    )
+    return finding(
+        True,
+        f"The fitted values trend with the rows' order, and {what}. If that is time order, the fit "
+        "may be spurious, since any two trends are correlated. HAC errors are no remedy.",
+        "Fit the changes from each row to the next"
+        + (", or add time to the model." if not wanders else "."),
+        float(r),
+    )
+
+
+def overfitting(regression: AnyRegression, sums: ResidualSums) -> Finding:
+    """R² beside its leave-one-out value, in a model with many coefficients for its rows."""
+    basis, (squares, covered) = regression.basis, sums.held_out
+    r2 = 1 - regression.inference.hat_basis.rss / basis.tss
+    # The mean is judged on rows left out too, so that a model with no slopes scores zero.
+    baseline = basis.tss / basis.n * (basis.n / (basis.n - basis.centred)) ** 2
+    held_out = 1 - squares / max(covered, 1) / baseline
+    finding = partial(Finding, "overfitting", size=float(r2 - held_out))
+    figures = (
+        f"R² is {number(r2, 2)} on the rows fitted, and {number(held_out, 2)} on rows left out"
+    )
+    if basis.rank - 1 < max(6, 0.1 * basis.n) or r2 - held_out < 0.25 or held_out > r2 / 2:
+        return finding(False, f"{figures}.")
+    return finding(
+        True,
+        f"{figures}, so most of the fit is to noise.",
+        "Use fewer terms or more rows, or shrink with bl.ridge or a prior.",
     )
 
 
@@ -92,32 +197,3 @@ def _span(columns: Array) -> Array:
     lengths = np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
     left, singular, _ = np.linalg.svd(columns / lengths, full_matrices=False)
     return np.asarray(left[:, singular > 1e-10])
-
-
-def influential_rows(regression: AnyRegression, sums: ResidualSums) -> Finding:
-    """A row that moves the fit out of its 50% region, or an outlier that holds 2% of the RSS."""
-    basis, worst, outlier = regression.basis, sums.influential[0].score, sums.outlying[0]
-    # With few rows, a large distance is common by chance.
-    limit = max(float(fdtri(basis.rank, basis.df_resid, 0.5)), 0.5, 30 / basis.n)
-    p = min(1.0, 2 * basis.n * float(stdtr(basis.df_resid - 1, -outlier.score)))
-    finding = partial(Finding, "influential rows", size=worst, p=p)
-    remedy = (
-        "Look for errors there with influence(). If the rows are real, use "
-        'bl.bayes(..., noise="student").'
-    )
-    if has_student_noise(regression):
-        return finding(False, "Student-t noise gives outlying rows little weight.")
-    if heavy := [row.place for row in sums.influential if row.score > limit]:
-        message = (
-            f"The fit leans on {listed(heavy)}: Cook's distance is up to {number(worst, 2)}, so "
-            f"one row moves the estimates by {number((worst * basis.rank) ** 0.5, 2)} standard "
-            "errors."
-        )
-        return finding(True, message, remedy)
-    if p < CHANCE and outlier.score**2 > 0.02 * basis.df_resid:
-        message = (
-            f"There is an outlier in {outlier.place}, {number(outlier.score, 2)} standard "
-            "deviations from the fit. It widens every interval."
-        )
-        return finding(True, message, remedy)
-    return finding(False, f"No single row decides the fit (Cook's distance {number(worst, 2)}).")

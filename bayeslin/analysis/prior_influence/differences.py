@@ -1,41 +1,37 @@
-"""Why a posterior differs from a least-squares fit.
+"""How a posterior differs from a least-squares fit, and why. Causes are tested by removal."""
 
-The way from one to the other is taken in steps, and each step's share is computed: from robust to
-classical errors, to σ's prior, to the coefficients' priors, to the noise model or the sampler.
-"""
-
-import math
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 
-from bayeslin.analysis.prior_influence.shifts import prior_narrowing, prior_shifts
 from bayeslin.analysis.regression import Regression
 from bayeslin.arrays import Array
-from bayeslin.bayesian.exact.posterior import Exact
-from bayeslin.bayesian.mcmc.posterior import Sampled, sample_posterior
-from bayeslin.bayesian.model import Model, Specification
+from bayeslin.bayesian.engines import fit_posterior
+from bayeslin.bayesian.model import MEAN_RESPONSE, Model, Specification
 from bayeslin.bayesian.posterior import PosteriorInference
-from bayeslin.errors import counted, listed
+from bayeslin.bayesian.priors import Horseshoe, PowerLaw
+from bayeslin.errors import BayeslinError
 from bayeslin.least_squares.inference import LeastSquares
-from bayeslin.moments.inference import Estimates, Inference
+from bayeslin.moments.inference import Estimates
 from bayeslin.moments.linear_functions import LinearFunctions
-from bayeslin.render.numbers import estimate, number, percent
 
 SHIFT = 0.2  # standard errors
 STRETCH = np.log(1.1)
-MOST_SENTENCES = 10
+SHARE = 1 / 3  # of a difference, that must go with a cause
+MOST_SUBJECTS = 8  # stated priors to take away one by one, or half as many if each takes sampling
 
 
 @dataclass(frozen=True)
-class _Step:
-    """One cause's share of each term's shift, and of the log of its ratio of widths."""
+class Cause:
+    """`relief` is how much nearer the fits come without it: in shift and in log width, by term."""
 
-    cause: str
-    shift: Array
-    stretch: Array
+    kind: Literal["sampler", "noise", "errors", "sigma", "prior", "priors"]
+    relief: Array
+    subjects: tuple[str, ...] = ()  # of a prior
+    sigma_without: float = np.nan
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +39,6 @@ class Differences:
     fit: Regression[LeastSquares]
     posterior: Regression[PosteriorInference]
     level: float = 0.95
-
-    def _coefficients(self, inference: Inference) -> Estimates:
-        return inference.estimate(LinearFunctions(self.posterior.basis), self.level)
 
     @cached_property
     def ols(self) -> Estimates:
@@ -58,163 +51,119 @@ class Differences:
     @cached_property
     def sign_probability(self) -> Array:
         """The posterior probability that each coefficient has the sign of its estimate."""
-        functions = LinearFunctions(self.posterior.basis)
-        below = self.posterior.inference.probability_below(
-            functions, np.zeros(len(functions.value))
-        )
-        centre = np.where(
-            np.isnan(self.bayes.value), self.bayes.lower + self.bayes.upper, self.bayes.value
-        )
+        functions, (mean, _, lower, upper) = LinearFunctions(self.posterior.basis), self.bayes
+        below = self.posterior.inference.probability_below(functions, np.zeros(len(mean)))
+        centre = np.where(np.isnan(mean), lower + upper, mean)
         return np.where(centre > 0, 1 - below, np.where(centre < 0, below, np.nan))
 
-    def _between(self, a: Estimates, b: Estimates) -> tuple[Array, Array]:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            shift, ratio = (
-                (b.value - a.value) / self.ols.se,
-                (b.upper - b.lower) / (a.upper - a.lower),
-            )
-        return np.where(np.isfinite(shift), shift, np.nan), np.where(
-            np.isfinite(ratio), ratio, np.nan
+    @np.errstate(divide="ignore", invalid="ignore")
+    def _from_least_squares(self, other: Estimates) -> Array:
+        ols = self.ols
+        both = np.array(
+            [
+                (other.value - ols.value) / ols.se,
+                (other.upper - other.lower) / (ols.upper - ols.lower),
+            ]
         )
+        return np.where(np.isfinite(both), both, np.nan)
 
     @cached_property
-    def shift_and_ratio(self) -> tuple[Array, Array]:
-        return self._between(self.ols, self.bayes)
+    def shift_and_ratio(self) -> Array:
+        return self._from_least_squares(self.bayes)
 
-    def _stages(self) -> Iterator[tuple[str, Estimates]]:
-        """Each step's cause, and the estimates after it."""
-        posterior, basis = self.posterior.inference, self.posterior.basis
-        model, sampling = posterior.model, posterior.sampling
-        if sandwich := self.fit.inference.sandwich:
-            yield (
-                "the kind of error, robust against model-based: least squares uses "
-                f"{sandwich.kind} standard errors, and the posterior trusts its noise model",
-                self._coefficients(LeastSquares(basis)),
-            )
-        plain = replace(model, specification=Specification(None, None))
-        flat = replace(plain, gaussians=(), stated={}, free=model.free[:0])
-        if flat.tail_order > 0:
-            cause = f"the prior on σ, {model.sigma}"
-            if basis.df_resid < 50:
-                cause = (
-                    f"few rows: with {counted(basis.df_resid, 'row')} to spare, {cause}, matters"
-                )
-            yield cause, self._coefficients(Exact(flat, sampling))
-        yield "prior", self._coefficients(self._under_gaussian_noise)
-        if not model.specification.is_gaussian:
-            kinds = ["Student-t noise"] * (model.specification.noise == "student")
-            kinds += ["a spread that changes"] * (model.specification.scale_design is not None)
-            cause = f"a different noise model: with {listed(kinds)}, noisy rows weigh less"
-            yield cause, self.bayes
-        elif isinstance(posterior, Sampled) and model.is_conjugate:
-            size = counted(sampling.draws * sampling.chains, "draw")
-            yield (
-                f"Monte Carlo error from {size}, which the exact engine would not have",
-                self.bayes,
-            )
+    def _gaps(self, posterior: PosteriorInference) -> Array:
+        """The size of each term's shift, and of the log of its ratio of widths: (2, terms)."""
+        estimates = posterior.estimate(LinearFunctions(posterior.basis), self.level)
+        centre = np.where(
+            np.isnan(estimates.value), (estimates.lower + estimates.upper) / 2, estimates.value
+        )
+        shift, ratio = self._from_least_squares(estimates._replace(value=centre))
+        return np.nan_to_num(np.abs([shift, np.log(np.maximum(ratio, 1e-300))]))
 
     @cached_property
-    def _under_gaussian_noise(self) -> PosteriorInference:
-        posterior = self.posterior.inference
-        if posterior.model.specification.is_gaussian and not posterior.model.is_conjugate:
-            return posterior
-        model = replace(posterior.model, specification=Specification(None, None))
-        if model.is_conjugate:
-            return Exact(model, posterior.sampling)
-        return sample_posterior(model, posterior.sampling, None)
-
-    def _prior_causes(self, shift: Array, stretch: Array) -> Iterator[_Step]:
-        """Shifts split exactly. A change of width goes to the prior that knows most of the term."""
-        posterior = self._under_gaussian_noise
-        model, shares = posterior.model, prior_shifts(posterior)
-        narrowing = np.array(list(prior_narrowing(model).values()))
-        for place, (subject, share) in enumerate(shares.items()):
-            part = share / np.where(self.ols.se > 0, self.ols.se, np.nan)
-            tightest = narrowing.argmax(axis=0) == place
-            yield _Step(f"the pull of {_prior_on(model, subject)}", part, stretch * tightest)
-            shift = shift - part
-        if isinstance(posterior, Sampled):
-            cause = "Monte Carlo error, which more draws would reduce"
-            yield _Step(cause, shift, stretch * (not shares))
+    def gaps(self) -> Array:
+        return self._gaps(self.posterior.inference) * ~np.isnan(self.shift_and_ratio)
 
     @cached_property
-    def _steps(self) -> list[_Step]:
-        steps, before = list[_Step](), self.ols
-        for cause, after in self._stages():
-            shift, ratio = self._between(before, after)
-            stretch = np.log(np.maximum(ratio, 1e-300))
-            steps += (
-                self._prior_causes(shift, stretch)
-                if cause == "prior"
-                else [_Step(cause, shift, stretch)]
-            )
-            before = after
-        return steps
-
-    def _causes(self, shares: list[float]) -> str:
-        """Those that account for a quarter or more of the largest share, largest first."""
-        sizes = np.nan_to_num(np.abs(shares))
-        order = [i for i in np.argsort(-sizes) if sizes[i] >= sizes.max() / 4]
-        return "; and also ".join(self._steps[i].cause for i in order[:3])
+    def matters(self) -> Array:
+        return np.asarray(self.gaps > np.array([[SHIFT], [STRETCH]]))
 
     @property
     def agree(self) -> bool:
-        shift, ratio = self.shift_and_ratio
-        with np.errstate(divide="ignore"):
-            return not ((np.abs(shift) > SHIFT) | (np.abs(np.log(ratio)) > STRETCH)).any()
+        return not self.matters.any()
 
-    def explanation(self) -> list[str]:
-        names, (shift, ratio) = self.fit.design.names, self.shift_and_ratio
-        if self.fit.basis.perfect:
-            return ["The two fits agree: the model fits perfectly, and both give the same point."]
-        stretch = np.log(np.maximum(ratio, 1e-300))
-        moved, stretched = np.abs(shift) > SHIFT, np.abs(stretch) > STRETCH
-        widths: dict[tuple[str, bool], list[int]] = {}
-        for j in np.flatnonzero(stretched):
-            cause = self._causes([step.stretch[j] for step in self._steps])
-            widths.setdefault((cause, bool(stretch[j] > 0)), []).append(int(j))
-        order = sorted(np.flatnonzero(moved), key=lambda j: -abs(shift[j]))
-        sentences = [self._shift_sentence(int(j)) for j in order[:MOST_SENTENCES]]
-        if rest := order[MOST_SENTENCES:]:
-            sentences.append(f"Also moved, by less: {listed(names[j] for j in rest)}.")
-        for (cause, _), terms in list(widths.items())[:MOST_SENTENCES]:
-            span = " to ".join(dict.fromkeys(number(f(ratio[terms]), 2) for f in (np.min, np.max)))
-            sentences.append(
-                f"For {listed(names[j] for j in terms)}, the posterior interval is {span} times as "
-                f"wide as least squares'. The cause is {cause}."
-            )
-        undefined = np.isnan(ratio) & ~(np.isnan(self.ols.value) & np.isnan(self.bayes.lower))
-        if not sentences and np.isfinite(ratio).any():
-            moves, widens = (np.nanmax(np.abs([0, *x])) for x in (shift, ratio - 1))
-            sentences.append(
-                f"The two fits agree: no estimate moves by more than {_rounded_up(moves)} standard "
-                f"errors, and no interval's width by more than {percent(_rounded_up(widens))}."
-            )
-        if undefined.any():
-            sentences.append(
-                f"Least squares has no interval for {listed(np.array(names)[undefined])} (see the "
-                "notes), so the posterior there rests on the prior and the noise model."
-            )
-        return sentences
-
-    def _shift_sentence(self, j: int) -> str:
-        ols, bayes, name = self.ols, self.bayes, self.fit.design.names[j]
-        size = number(abs(self.shift_and_ratio[0][j]), 2)
-        flips = ", and changes sign" * bool(ols.value[j] * bayes.value[j] < 0)
-        cause = self._causes([step.shift[j] for step in self._steps])
-        return (
-            f"{name} moves from {estimate(ols.value[j], ols.se[j])} to "
-            f"{estimate(bayes.value[j], ols.se[j])}, by {size} "
-            f"standard errors{flips}. The cause is {cause}."
+    @cached_property
+    def causes(self) -> list[tuple[Cause, Array]]:
+        """Each cause, with a mask of the differences that it accounts for, the greatest first."""
+        tried = [] if self.agree else self._take_away()
+        found, left = [], self.matters.copy()
+        for cause in tried:
+            # The priors together are a cause only of what none accounts for alone.
+            where = left if cause.kind == "priors" else self.matters
+            found.append((cause, where & (cause.relief > SHARE * self.gaps)))
+            left &= ~found[-1][1]
+        return sorted(
+            (pair for pair in found if pair[1].any()),
+            key=lambda pair: -pair[0].relief[pair[1]].max(),
         )
 
+    def _take_away(self) -> list[Cause]:
+        """The sampler and the noise model go first, so that the rest are mostly exact."""
+        posterior, causes = self.posterior.inference, list[Cause]()
+        model, sampling, allowance, gaps = (
+            posterior.model,
+            posterior.sampling,
+            posterior.allowance,
+            self.gaps,
+        )
+        if posterior.diagnostics and (model.is_conjugate or posterior.noise_model):
+            model = replace(
+                model,
+                specification=Specification(model.specification.priors, model.specification.sigma),
+            )
+            gaps = self._gaps(fit_posterior(model, sampling, None, allowance=allowance))
+            causes.append(Cause("noise" if posterior.noise_model else "sampler", self.gaps - gaps))
+            if not (self.matters & (gaps > SHARE * self.gaps)).any():
+                return causes
 
-def _prior_on(model: Model, subject: str) -> str:
-    if subject not in model.names:
-        return f"the prior on the {subject}"
-    preset = (part.statement for part in model.gaussians if part.subject == subject)
-    return f"the prior on {subject}, {model.stated.get(model.names.index(subject)) or next(preset)}"
+        def without(
+            kind: Any, rest: Model, errors: LeastSquares | None, subjects: tuple[str, ...] = ()
+        ) -> None:
+            with suppress(BayeslinError):  # what is left is improper
+                rest.require_proper_posterior()
+                other = fit_posterior(rest, sampling, None, allowance=errors)
+                causes.append(Cause(kind, gaps - self._gaps(other), subjects, other.sigma))
+
+        fit = self.fit.inference
+        if allowance is not fit and (fit.sandwich or allowance):
+            without(
+                "errors",
+                model,
+                replace(fit, basis=model.basis)
+                if fit.basis.mean_weight == model.basis.mean_weight
+                else fit,
+            )
+        if model.sigma != PowerLaw() and not allowance:
+            without("sigma", replace(model, sigma=PowerLaw()), None)
+        for subjects in _prior_groups(model):
+            gaussians = tuple(part for part in model.gaussians if part.subject not in subjects)
+            stated = {
+                j: prior for j, prior in model.stated.items() if model.names[j] not in subjects
+            }
+            without(
+                "prior", replace(model, gaussians=gaussians, stated=stated), allowance, subjects
+            )
+        without("priors", replace(model, gaussians=(), stated={}, sigma=PowerLaw()), allowance)
+        return causes
 
 
-def _rounded_up(x: float) -> float:
-    return max(math.ceil(100 * x), 1) / 100
+def _prior_groups(model: Model) -> list[tuple[str, ...]]:
+    """The subjects of the priors, in the groups that are taken away together."""
+    stated = {model.names[j]: prior for j, prior in model.stated.items()}
+    presets = [part.subject for part in model.gaussians if part.subject not in stated]
+    shared = tuple(name for name, prior in stated.items() if isinstance(prior, Horseshoe))
+    own: list[tuple[str, ...]] = [(name,) for name in stated if name not in shared]
+    if len(own) > MOST_SUBJECTS // (2 if model.non_gaussian else 1):
+        own = [tuple(name for (name,) in own)]
+    on_mean = tuple(subject for subject in presets if subject == MEAN_RESPONSE)
+    return [*filter(None, [*own, shared, on_mean, tuple(s for s in presets if s != MEAN_RESPONSE)])]

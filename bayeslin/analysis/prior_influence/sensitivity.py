@@ -1,18 +1,19 @@
 """How much a posterior owes to its priors."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtrc, ndtr
+from scipy.special import chdtrc, fdtrc, ndtr
 
 from bayeslin.analysis.regression import Regression
 from bayeslin.arrays import Array
+from bayeslin.bayesian.draws import Sampling
+from bayeslin.bayesian.engines import fit_posterior
 from bayeslin.bayesian.exact.integration import integrate
-from bayeslin.bayesian.exact.posterior import Exact
-from bayeslin.bayesian.mcmc.posterior import sample_posterior
 from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.posterior import PosteriorInference
+from bayeslin.bayesian.robust import RobustPosterior
 from bayeslin.bayesian.simulation import prior_coefficients
 from bayeslin.moments.inference import Estimates
 from bayeslin.moments.linear_functions import LinearFunctions
@@ -29,6 +30,7 @@ class Tip:
     coefficient: int
     scale: float
     change: str
+    prior: str  # "coefficients" or "sigma"
 
 
 @dataclass(frozen=True)
@@ -37,35 +39,40 @@ class Sweep:
     estimates: Estimates  # scales × coefficients
     tips: list[Tip]
     conflicts: list[str]
+    varies_sigma: bool
 
 
 def sweep(regression: Regression[PosteriorInference], level: float) -> Sweep:
-    """Refit with every coefficient prior's scale multiplied alike. Sampling allows fewer refits."""
-    posterior, functions = regression.inference, LinearFunctions(regression.basis)
-    model, sampling = posterior.model, posterior.sampling
-    exact = model.is_conjugate or model.is_point_mass
-    finely = exact and model.dimension <= 200
-    scales = 2.0 ** np.arange(-10, 10.1, 0.25) if finely else np.array(SHOWN_SCALES)
+    """Refit with every coefficient's prior widened alike, and then with σ's alone."""
+    posterior = regression.inference
+    model, sampling, rows = posterior.model, posterior.sampling, regression.solution.rows
+    is_quick = (model.is_conjugate or model.is_point_mass) and model.dimension <= 200
+    step = 0.25 if not posterior.allowance else 1  # each df takes a fit of its own
+    scales = 2.0 ** np.arange(-10, 10.1, step) if is_quick else np.array(SHOWN_SCALES)
 
-    def refit(scale: float) -> Estimates:
-        widened = model.widened(scale)
-        if exact:
-            return Exact(widened, sampling).estimate(functions, level)
-        again = (
+    def refits(models: Iterable[Model]) -> Estimates:
+        fits = (
             posterior
-            if scale == 1
-            else sample_posterior(widened, sampling, regression.solution.rows)
+            if m is model and not is_quick
+            else fit_posterior(m, sampling, rows, allowance=posterior.allowance)
+            for m in models
         )
-        return again.estimate(functions, level)
+        values = np.array([fit.estimate(LinearFunctions(model.basis), level) for fit in fits])
+        values[:, :, model.dropped] = np.nan
+        return Estimates(*values.transpose(1, 0, 2))
 
-    values = np.array([refit(scale) for scale in scales]).transpose(1, 0, 2)
-    values[:, :, model.dropped] = np.nan
-    estimates = Estimates(*values)
-    conflicts = [] if model.is_point_mass else list(_conflicts(posterior))
-    return Sweep(scales, estimates, list(_tips(scales, estimates, level)), conflicts)
+    estimates = refits(model if s == 1 else model.widened(s) for s in scales)
+    tips = list(_tips(scales, estimates, level, "coefficients"))
+    if varies_sigma := bool(model.sigma.typical) and not (
+        posterior.allowance or model.is_point_mass
+    ):
+        near = 2.0 ** np.arange(-3.5, 3.6, 0.5) if is_quick else scales[::3]
+        varied = (model if s == 1 else replace(model, sigma=model.sigma.widened(s)) for s in near)
+        tips += _tips(near, refits(varied), level, "sigma")
+    return Sweep(scales, estimates, tips, list(prior_conflicts(posterior).values()), varies_sigma)
 
 
-def _tips(scales: Array, estimates: Estimates, level: float) -> Iterator[Tip]:
+def _tips(scales: Array, estimates: Estimates, level: float, prior: str) -> Iterator[Tip]:
     """For each coefficient, the crossing of zero nearest the stated prior, on either side of it."""
     logs, stated = np.log(scales), int(np.flatnonzero(scales == 1)[0])
     value, _, lower, upper = estimates
@@ -78,13 +85,23 @@ def _tips(scales: Array, estimates: Estimates, level: float) -> Iterator[Tip]:
             crossings = np.flatnonzero(path[:-1] * path[1:] < 0)
             for i in (*crossings[crossings < stated][-1:], *crossings[crossings >= stated][:1]):
                 at = logs[i] + (logs[i + 1] - logs[i]) * path[i] / (path[i] - path[i + 1])
-                yield Tip(j, float(np.exp(at)), change)
+                yield Tip(j, float(np.exp(at)), change, prior)
 
 
-def _conflicts(posterior: PosteriorInference) -> Iterator[str]:
-    """Priors under which the least-squares estimate would be a surprise."""
-    model, basis = posterior.model, posterior.model.basis
-    if not basis.df_resid:
+def prior_conflicts(posterior: PosteriorInference) -> dict[str, str]:
+    """By its subject, a sentence for each prior under which least squares would be a surprise."""
+    model, sampling = posterior.model, posterior.sampling
+    if posterior.allowance:
+        robust = RobustPosterior(model, sampling, posterior.allowance)
+        model = robust.working_model(robust.least_df)
+    return dict(_conflicts(model, sampling, posterior.noise_model, posterior.allowance is not None))
+
+
+def _conflicts(
+    model: Model, sampling: Sampling, noise: tuple[str, ...], is_robust: bool
+) -> Iterator[tuple[str, str]]:
+    basis = model.basis
+    if not basis.rss:
         return
     sigma = (basis.rss / basis.df_resid) ** 0.5
     errors = sigma * np.linalg.norm(basis.coef_map, axis=1)
@@ -101,9 +118,15 @@ def _conflicts(posterior: PosteriorInference) -> Iterator[str]:
     for part in model.gaussians:
         if not part.rows[:, basis.rank :].any():
             spread = np.eye(len(part.rows)) + sigma**2 * part.rows @ part.rows.T
-            if chdtrc(len(spread), part.target @ np.linalg.solve(spread, part.target)) < CONFLICT:
-                yield sentence(part.subject)
-    draws = prior_coefficients(model, posterior.sampling) if model.non_gaussian else np.empty(0)
+            distance = part.target @ np.linalg.solve(spread, part.target)
+            tail = (
+                fdtrc(len(spread), basis.df_resid, distance / len(spread))
+                if is_robust
+                else chdtrc(len(spread), distance)
+            )
+            if tail < CONFLICT:
+                yield part.subject, sentence(part.subject)
+    draws = prior_coefficients(model, sampling) if model.non_gaussian else np.empty(0)
     for j, prior in model.non_gaussian.items():
         if model.coef_map[j, basis.rank :].any():
             continue
@@ -114,11 +137,14 @@ def _conflicts(posterior: PosteriorInference) -> Iterator[str]:
             (basis.coef[j] - np.where(np.isnan(draws[:, j]), nearest, draws[:, j])) / errors[j]
         ).mean()
         if 2 * min(below, 1 - below) < CONFLICT:
-            yield sentence(model.names[j])
-    if _sigma_conflicts(model, sigma):
+            yield model.names[j], sentence(model.names[j])
+    if not noise and _sigma_conflicts(model, sigma):  # under other noise, σ is another quantity
         yield (
-            f"The prior on σ, {model.sigma}, conflicts with the data, which alone put it at "
-            f"{number(sigma)}."
+            "σ",
+            (
+                f"The prior on σ, {model.sigma}, conflicts with the data, which alone put it at "
+                f"{number(sigma)}."
+            ),
         )
 
 

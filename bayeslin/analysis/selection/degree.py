@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from operator import add
+from typing import cast
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from bayeslin.design.formula.parser import Formula, parse_formula
 from bayeslin.design.formula.summaries import Measure
 from bayeslin.design.formula.transforms import OrthogonalPolynomials, Poly, Powers
 from bayeslin.design.products import Product
-from bayeslin.design.rows import Block, BlockBuilder, Rows
+from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError, counted, unknown
 from bayeslin.least_squares.cross_validation import Scores, held_out_error, held_out_scores
 from bayeslin.least_squares.folds import TEST, Folds
@@ -139,7 +140,7 @@ def choose_degree(
     solution, test_mse, skipped = solve(family.rows(degree)), np.nan, scores.skipped
     if TEST in folds.labels:
         mask = folds.keeping(frame.mask, test=True)
-        test = Rows(every.source, BlockBuilder(solution.design, mask))
+        test = Rows(every.source, replace(cast(Rows, solution.rows).builder, mask=mask))
         test_mse, unscored = held_out_error(solution.basis, test)
         skipped += unscored
     return Choice(family, scores, degree, solution, test_mse, (*notes, *skipped_note(skipped)))

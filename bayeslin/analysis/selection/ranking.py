@@ -137,7 +137,11 @@ def _bayes_factors(
     def logs(scale: float) -> Array:
         evidence = []
         for name, posterior, own in zip(fits, posteriors, stated, strict=True):
-            varied = posterior if own else Exact(posterior.model.widened(scale), posterior.sampling)
+            varied = (
+                posterior
+                if own
+                else Exact(posterior.model.widened(scale, slopes_only=True), posterior.sampling)
+            )
             evidence.append(varied.log_evidence + jacobians[name])
         return np.asarray(np.array(evidence) - evidence[list(fits).index(best)])
 

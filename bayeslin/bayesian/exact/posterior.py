@@ -221,28 +221,12 @@ class Exact(PosteriorInference):
 
     @cached_property
     def fvu(self) -> float:
-        """E[1/(1 + V)] = ∫ exp(−s)·E[exp(−sV)] ds, with V = ‖θ's slopes‖²/nσ².
-
-        Given σ, V is a quadratic form in normals, so the inner expectation has a closed form.
-        """
-        basis, rotation = self.model.basis, self.rotation
+        """The mean of σ²/var(y), at most 1. No line leaves less than least squares does."""
+        basis = self.basis
         if not basis.tss or self.model.is_point_mass:
             return 0.0 if basis.tss else np.nan
-        effects = rotation.informed(
-            np.append(0.0, basis.effects[1:]) if basis.centred else basis.effects
-        )
-        constant = rotation.informed(np.eye(1, basis.rank)[0] * basis.centred)
-        total = 0.0
-        for sigma, weight, *given in zip(*self.nodes, *self._given_nodes, strict=True):
-            mean = (effects + given[0][: basis.rank]) / (sigma * basis.n**0.5)
-            variance = given[1][: basis.rank] / (sigma**2 * basis.n)
-            s = np.exp(np.arange(-32 - np.log1p(mean @ mean), 4, 0.3))
-            shrink = 1 / (1 + 2 * s[:, None] * variance)
-            left = shrink @ constant**2 if basis.centred else np.ones(len(s))
-            squares = shrink @ mean**2 - (shrink @ (mean * constant)) ** 2 / left
-            logs = 0.5 * (np.log(shrink).sum(axis=1) - np.log(left)) - s * (1 + squares)
-            total += weight * 0.3 * (s @ np.exp(logs))
-        return min(float(total), 1.0)
+        shares = np.exp(2 * self.lattice.points) * max(basis.n - basis.centred, 1) / basis.tss
+        return max(float(self.lattice.weights @ np.minimum(shares, 1)), basis.rss / basis.tss)
 
     @property
     def log_evidence(self) -> float:

@@ -16,7 +16,7 @@ from bayeslin.bayesian.mcmc.diagnostics import Diagnostics, diagnose
 from bayeslin.bayesian.mcmc.loo import sampled_loo
 from bayeslin.bayesian.mcmc.whitening import Whitening
 from bayeslin.bayesian.model import Model
-from bayeslin.bayesian.noise import PART_CELLS, noise_scales, with_noise_variance
+from bayeslin.bayesian.noise import PART_CELLS, noise_scales
 from bayeslin.bayesian.posterior import PosteriorInference
 from bayeslin.design.rows import Rows
 from bayeslin.moments.inference import Estimates, Noise, Prediction
@@ -28,7 +28,7 @@ def sample_posterior(model: Model, sampling: Sampling, rows: Rows | None) -> "Sa
     require_compile_cache()
     from bayeslin.bayesian.mcmc.nuts import run_nuts
 
-    draws = with_noise_variance(model, run_nuts(whitening, sampling), rows)
+    draws = run_nuts(whitening, sampling)
     return Sampled(model, sampling, draws, diagnose(model, draws))
 
 
@@ -143,7 +143,8 @@ class Sampled(PosteriorInference):
 
     @cached_property
     def fvu(self) -> float:
-        return float(self.draws.fvu(self.model).mean())
+        least = self.basis.rss / (self.basis.tss or np.nan)
+        return float(np.maximum(self.draws.fvu(self.model).mean(), least))
 
     @property
     def log_evidence(self) -> float:

@@ -27,13 +27,17 @@ MOST_OBSERVED_CELLS = 200_000
 _POSITIVE = {"default_transform": transforms.log}
 
 
-def regression(model: Model, rows: Rows | None, labels: dict[str, Any]) -> Any:
+def regression(model: Model, rows: Rows | None, labels: dict[str, Any], robust: Any = None) -> Any:
     """With many rows or none, a Gaussian likelihood is a potential, and no row is read."""
     whitening, specification = Whitening.of(model, rows), model.specification
     is_small = model.basis.n * model.dimension <= MOST_OBSERVED_CELLS
     with pm.Model(coords=labels, model=None) as built:
         sigma = _sigma(model.sigma, whitening.fit.sigma)
         coef = _coef(model, WhiteningTransform(whitening), _horseshoe(model, sigma))
+        if robust:  # the estimate under its sandwich covariance, and the residuals for σ
+            of_sigma = -model.basis.df_resid * pt.log(sigma) - model.basis.rss / (2 * sigma**2)
+            pm.Potential("likelihood", robust.log_likelihood(model.phi(coef), pt) + of_sigma)
+            return built
         if rows is None or (specification.is_gaussian and not is_small):
             pm.Potential("likelihood", _log_likelihood_from_moments(model, coef, sigma))
             return built

@@ -25,6 +25,8 @@ models = {
     ),
     "clustered": bl.ols("mpg ~ poly(wt, 2, raw=True) + I(2 * wt)", cars, cluster="carb"),
     "single": bl.ols(f"{line} + I(wt + hp)", cars.astype({"wt": "float32"})),
+    "survey": bl.compare(line, cars, sampling_weights="gear", cluster="carb"),
+    "series": bl.bayes(line, cars, se="HAC", priors={"wt": bl.Laplace(0, 5)}, **small),
     "ridge": bl.ridge("mpg ~ . - model", cars),
     "exact": bl.bayes(line, cars, priors={"wt": bl.Normal(-5, 1)}, sigma=bl.HalfCauchy(2)),
     "default": bl.bayes(line, cars),

@@ -1,0 +1,226 @@
+"""A posterior that makes the same allowance for its noise as a robust least-squares fit.
+
+The likelihood is that of the least-squares estimate under its sandwich covariance V (Müller, 2013),
+with Student's t tails: Δθ ~ N(0, s²V), where 1/s² is χ²/df. That is a Gaussian regression on df
+spare rows, in coordinates that whiten V, so the ordinary engines solve it.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.bayesian.draws import Draws, Sampling
+from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.loo import Loo
+from bayeslin.bayesian.mcmc.posterior import Sampled, sample_posterior
+from bayeslin.bayesian.model import Model
+from bayeslin.bayesian.posterior import PosteriorInference
+from bayeslin.bayesian.priors import PowerLaw
+from bayeslin.design.rows import Rows
+from bayeslin.least_squares.inference import LeastSquares
+from bayeslin.moments.inference import Estimates, Noise, Prediction
+from bayeslin.moments.linear_functions import LinearFunctions
+
+MOST_DEGREES = 32  # distinct values of df, past which they are rounded down by 5% at most
+
+
+@dataclass(frozen=True, eq=False)
+class RobustPosterior(PosteriorInference):
+    """Under CR2 each function has its own df. A sampler takes the least among the coefficients."""
+
+    model: Model
+    sampling: Sampling
+    fit: LeastSquares
+    working_draws: Draws | None = None  # of the working model, if it was sampled
+    diagnostics: Any = None
+
+    @property
+    def allowance(self) -> LeastSquares:
+        return self.fit
+
+    @property
+    def se_kind(self) -> str:
+        return self.fit.se_kind
+
+    @cached_property
+    def _root(self) -> Array:
+        """T, with V = σ²TTᵀ. Where V is undefined it is classical, and no interval is given."""
+        meat, sandwich = self.fit.meat / self.fit.residual_variance, self.fit.sandwich
+        if sandwich and sandwich.pinned is not None:
+            left, singular, _ = np.linalg.svd(sandwich.pinned, full_matrices=False)
+            inside = left[:, singular > 1e-6] @ left[:, singular > 1e-6].T
+            meat = meat + inside
+        values, vectors = np.linalg.eigh(meat)
+        return np.asarray(vectors * np.sqrt(np.maximum(values, 1e-14 * values[-1])))
+
+    def _degrees(self, functions: LinearFunctions) -> Array:
+        df: Array = np.nan_to_num(
+            np.broadcast_to(self.fit.df(functions), len(functions.value)), nan=1
+        )
+        df = np.maximum(np.round(df, 9), 1)
+        if functions.z is None or len(np.unique(df)) <= MOST_DEGREES:
+            return df
+        return np.asarray(1.05 ** np.floor(np.log(df) / np.log(1.05)))
+
+    @cached_property
+    def least_df(self) -> float:
+        coefficients = LinearFunctions(self.basis)
+        defined = ~self.fit.is_undefined(coefficients) & (coefficients.squared_length > 0)
+        return float(self._degrees(coefficients)[defined].min(initial=self.basis.df_resid))
+
+    def working_model(self, df: float) -> Model:
+        basis, root = self.basis, self._root
+        counts = replace(basis.row_counts, n=cast(int, basis.rank + df))
+        maps: dict[str, Any] = {
+            "whitener": basis.whitener @ root,
+            "coef_map": basis.coef_map @ root,
+        }
+        working = replace(basis, row_counts=counts, rss=df * self.fit.residual_variance, **maps)
+        gaussians = tuple(
+            replace(part, rows=self._turned(part.rows)) for part in self.model.gaussians
+        )
+        return replace(self.model, basis=working, gaussians=gaussians, sigma=PowerLaw())
+
+    def _turned(self, rows: Array, back: bool = False) -> Array:
+        rank = self.basis.rank
+        return np.hstack([rows[:, :rank] @ (self._root.T if back else self._root), rows[:, rank:]])
+
+    @cached_property
+    def _engines(self) -> dict[float, Exact | Sampled]:
+        if self.working_draws is None:
+            return {}
+        return {
+            self.least_df: Sampled(
+                self.working_model(self.least_df),
+                self.sampling,
+                self.working_draws,
+                self.diagnostics,
+            )
+        }
+
+    def _by_df(self, functions: LinearFunctions) -> Iterator[tuple[Array, Any, LinearFunctions]]:
+        """For each df: which functions have it, its engine, and those functions as it sees them."""
+        degrees = (
+            self._degrees(functions)
+            if self.working_draws is None
+            else np.full(len(functions.value), self.least_df)
+        )
+        for df in np.unique(degrees).tolist():
+            if df not in self._engines:
+                self._engines[df] = Exact(self.working_model(df), self.sampling)
+            engine, at = self._engines[df], degrees == df
+            yield at, engine, LinearFunctions(engine.basis, functions.z and functions.z[at])
+
+    def _gather(
+        self, functions: LinearFunctions, ask: Callable[[Any, LinearFunctions, Any], Any]
+    ) -> Array:
+        """An answer for each function along the last axis, from the engine for its df."""
+        answers: Any = None
+        for at, engine, own in self._by_df(functions):
+            found = np.asarray(ask(engine, own, slice(None) if own.z is None else at))
+            answers = np.empty((*found.shape[:-1], len(at))) if answers is None else answers
+            answers[..., at] = found[..., at] if own.z is None else found
+        return np.asarray(answers)
+
+    def estimate(self, functions: LinearFunctions, level: float) -> Estimates:
+        if not len(functions.value):
+            return Estimates(*np.empty((4, 0)))
+        values = self._gather(functions, lambda engine, own, _: engine.estimate(own, level))
+        undefined = self.fit.is_undefined(functions)
+        values[0] = np.where(undefined & np.isnan(values[0]), functions.value, values[0])
+        values[1:, undefined] = np.nan
+        return Estimates(*values)
+
+    def probability_below(self, functions: LinearFunctions, bounds: Array) -> Array:
+        below = self._gather(
+            functions, lambda engine, own, at: engine.probability_below(own, bounds[at])
+        )
+        return np.where(self.fit.is_undefined(functions), np.nan, below)
+
+    def predict(self, functions: LinearFunctions, noise: Noise, level: float) -> Prediction:
+        spread = self.fit.noise_spread(functions, noise, level)
+        return Prediction.around(self.estimate(functions, level), spread)
+
+    @cached_property
+    def _coefficients(self) -> Estimates:
+        return self.estimate(LinearFunctions(self.basis), 0.5)
+
+    @property
+    def coef(self) -> Array:
+        return self._coefficients.value
+
+    @property
+    def se(self) -> Array:
+        return self._coefficients.se
+
+    @cached_property
+    def cov(self) -> Array:
+        """The correlations are those at the greatest df, where variances are likeliest to exist."""
+        *_, (_, engine, _) = self._by_df(LinearFunctions(self.basis))
+        sds = np.sqrt((cov := engine.cov).diagonal())
+        ratios = self.se / np.where(sds > 0, sds, np.nan)
+        return np.asarray(cov * np.outer(ratios, ratios))
+
+    @cached_property
+    def _noise(self) -> Exact:
+        """The posterior of σ alone, on which the allowance has no bearing."""
+        return Exact(
+            replace(self.model, gaussians=(), stated={}, free=self.model.free[:0]), self.sampling
+        )
+
+    @cached_property
+    def draws(self) -> Draws:
+        """The engines share their random numbers, so a coefficient can take its own df's draws."""
+        model, coefficients = self.model, LinearFunctions(self.basis)
+        sampled = self._engines[self.least_df].draws if self.working_draws else self._noise.draws
+        if self.working_draws:
+            phi = self._turned(sampled.phi, back=True)
+        else:
+            values = self._gather(
+                coefficients, lambda engine, *_: engine.draws.phi @ engine.model.coef_map.T
+            )
+            phi = np.linalg.solve(model.coef_map[model.kept], values[:, model.kept].T).T
+        noise = np.random.default_rng([self.sampling.seed, 4]).permutation(self._noise.draws.sigma)
+        return replace(sampled, phi=phi, sigma=noise)
+
+    @property
+    def sigma(self) -> float:
+        return self._noise.sigma
+
+    @property
+    def fvu(self) -> float:
+        return self._noise.fvu
+
+    def sigma_estimate(self, level: float) -> tuple[float, float, float, float]:
+        return self.sigma, np.nan, np.nan, np.nan
+
+    def noise_estimates(self, level: float) -> dict[str, tuple[float, ...]]:
+        """Intervals for σ and R² would need the independent, equal noise that is in doubt."""
+        means = {"sigma": self.sigma, "r2": 1 - self.fvu, "fvu": self.fvu}
+        return {name: (mean, np.nan, np.nan, np.nan) for name, mean in means.items()}
+
+    def loo(self, rows: Rows) -> Loo:
+        """That of the same priors under independent noise, since the allowance gives no density."""
+        model = self.model
+        return (
+            Exact(model, self.sampling)
+            if model.is_conjugate
+            else sample_posterior(model, self.sampling, rows)
+        ).loo(rows)
+
+    def sampled(self) -> "RobustPosterior":
+        found = sample_posterior(self.working_model(self.least_df), self.sampling, None)
+        return replace(self, working_draws=found.draws, diagnostics=found.diagnostics)
+
+    def log_likelihood(self, phi: Any, xp: Any) -> Any:
+        """Of φ, up to a constant, in NumPy or PyTensor."""
+        df, whitened = self.least_df, np.linalg.inv(self._root) @ phi[: self.basis.rank]
+        return (
+            -(df + self.basis.rank)
+            / 2
+            * xp.log1p(xp.sum(whitened**2) / (df * self.fit.residual_variance))
+        )

@@ -1,0 +1,176 @@
+"""Why a posterior differs from least squares, and which of them to rely on."""
+
+import math
+from collections.abc import Collection
+
+import numpy as np
+
+from bayeslin.analysis.prior_influence.differences import STRETCH, Cause, Differences
+from bayeslin.analysis.prior_influence.sensitivity import prior_conflicts
+from bayeslin.arrays import Array
+from bayeslin.errors import counted, listed
+from bayeslin.render.numbers import estimate, number, percent
+
+MOST_MOVES = 4  # to spell out for one cause
+FEW_ROWS = 15  # beyond the number of coefficients
+
+
+def explanation(differences: Differences) -> list[str]:
+    """A sentence or two for each cause, and last the advice."""
+    names, (shift, ratio) = differences.fit.design.names, differences.shift_and_ratio
+    if differences.fit.basis.perfect and differences.posterior.inference.model.is_point_mass:
+        return ["The two fits agree: the model fits perfectly, and both give the same point."]
+    conflicts = {} if differences.agree else prior_conflicts(differences.posterior.inference)
+    sentences, told = list[str](), np.zeros_like(differences.matters)
+    for cause, where in differences.causes:
+        effects, lead = _effects(differences, where & ~told), "The cause is"
+        if (again := (where & told).any(axis=0)).any():
+            also = f"also plays a part for {listed(np.array(names)[again], 4)}"
+            effects, lead = (
+                (effects, f"The cause, which {also}, is")
+                if effects
+                else ("", f"Another cause, for {listed(np.array(names)[again], 4)}, is")
+            )
+        sentences.append(f"{effects} {lead} {_cause(differences, cause, conflicts)}.".strip())
+        told = told | where
+    if (left := differences.matters & ~told).any():
+        sentences.append(
+            f"{_effects(differences, left)} No one prior or assumption accounts for that alone."
+        )
+    if differences.agree and np.isfinite(ratio).any():
+        moves, widens = (
+            max(math.ceil(100 * np.nanmax(np.abs([0, *x]))), 1) / 100 for x in (shift, ratio - 1)
+        )
+        sentences.append(
+            f"The two fits agree: no estimate moves by more than {moves} standard errors, and no "
+            f"interval's width by more than {percent(widens)}. Rely on either."
+        )
+    if (only_bayes := np.isnan(ratio) & np.isfinite(differences.bayes.lower)).any():
+        sentences.append(
+            f"Least squares has no interval for {listed(np.array(names)[only_bayes])} (see the "
+            "notes). Rely on the posterior there only as far as you trust its priors and its noise."
+        )
+    if not sentences:
+        return ["Neither fit has an interval to compare (see the notes)."]
+    return sentences if differences.agree else [*sentences, _advice(differences, conflicts)]
+
+
+def _effects(differences: Differences, where: Array) -> str:
+    names, ols, bayes = differences.fit.design.names, differences.ols, differences.bayes
+    (shift, ratio), parts = differences.shift_and_ratio, []
+    moved = sorted(np.flatnonzero(where[0]), key=lambda j: -abs(shift[j]))
+    for j in moved[:MOST_MOVES]:
+        before, after = (estimate(fit.value[j], ols.se[j]) for fit in (ols, bayes))
+        flips = ", and changes sign" * bool(ols.value[j] * bayes.value[j] < 0)
+        parts.append(
+            f"{names[j]} moves from {before} to {after}, by {number(abs(shift[j]), 2)} standard "
+            f"errors{flips}."
+        )
+    if rest := moved[MOST_MOVES:]:
+        parts.append(f"Also moved, by less: {listed(names[j] for j in rest)}.")
+    for way in (where[1] & (ratio > 1), where[1] & (ratio < 1)):
+        if way.any():
+            span = " to ".join(dict.fromkeys(number(f(ratio[way]), 2) for f in (np.min, np.max)))
+            parts.append(
+                f"For {listed(np.array(names)[way])}, the posterior interval is {span} times as "
+                "wide as least squares'."
+            )
+    return " ".join(parts)
+
+
+def _cause(differences: Differences, cause: Cause, conflicts: Collection[str]) -> str:
+    posterior, fit = differences.posterior.inference, differences.fit.inference
+    model, spare = posterior.model, posterior.basis.df_resid
+    if cause.kind == "sampler":
+        size = counted(posterior.sampling.draws * posterior.sampling.chains, "draw")
+        return f"Monte Carlo error from {size}, which the exact engine would not have"
+    if cause.kind == "noise":
+        kinds = {"student": "Student-t noise", "scale": "a spread that changes"}
+        return (
+            f"a different noise model, with {listed(kinds[kind] for kind in posterior.noise_model)}"
+        )
+    if cause.kind == "errors":
+        return (
+            f"the kind of error: {fit.se_kind} in least squares, and {posterior.se_kind} in the "
+            "posterior"
+        )
+    if cause.kind == "priors":
+        if spare < FEW_ROWS and not model.stated and not model.specification.sigma:
+            return f"few rows: with {counted(spare, 'row')} to spare, the default priors matter"
+        return "the priors together, though no one of them alone"
+    if cause.kind == "sigma":
+        subject, is_conflict = f"the prior on σ, {model.sigma}", "σ" in conflicts
+        if spare < FEW_ROWS and not is_conflict and not model.specification.sigma:
+            return f"few rows: with {counted(spare, 'row')} to spare, {subject}, matters"
+    else:
+        statements, is_conflict = model.statements(), any(s in conflicts for s in cause.subjects)
+        first, is_stated = cause.subjects[0], cause.subjects[0] in model.names
+        prior = model.stated.get(model.names.index(first)) if is_stated else None
+        subject = (
+            f"the pull of the prior on {listed(cause.subjects, 4) if is_stated else f'the {first}'}"
+        )
+        subject += (
+            f", {prior or statements[first]}" if len(cause.subjects) == 1 and is_stated else ""
+        )
+    subject += ", which conflicts with the data" * is_conflict
+    if abs(np.log(posterior.sigma / cause.sigma_without)) > STRETCH and not posterior.noise_model:
+        subject += (
+            f". It takes σ from {number(cause.sigma_without, 3)} to {number(posterior.sigma, 3)}"
+        )
+    return subject
+
+
+def _advice(differences: Differences, conflicts: Collection[str]) -> str:
+    posterior, fit = differences.posterior.inference, differences.fit.inference
+    causes, model = [cause for cause, _ in differences.causes], posterior.model
+    kinds, subjects = {c.kind for c in causes}, {s for c in causes for s in c.subjects}
+    subjects |= {"σ"} if "sigma" in kinds else set()
+    stated = {model.names[j] for j in model.stated} | (
+        {"σ"} if model.specification.sigma else set()
+    )
+    if subjects & set(conflicts):
+        return (
+            "Rely on least squares, unless you trust that prior more than these data, which "
+            "contradict it."
+        )
+    if "noise" in kinds:
+        noise = posterior.noise_estimates(0.95)
+        signs = {
+            "heavy tails": "nu" in noise and noise["nu"][0] < 10,
+            "a spread that changes": any(
+                row[2] * row[3] > 0 for name, row in noise.items() if name.startswith("log")
+            ),
+        }
+        if shown := [sign for sign, is_seen in signs.items() if is_seen]:
+            return (
+                f"Rely on the posterior: the data show {listed(shown)}, by which it weighs the "
+                "rows."
+            )
+        return (
+            "Rely on least squares: the data do not clearly show that the other noise model is "
+            "needed."
+        )
+    if "errors" in kinds:
+        order = ("classical", "HC", "HA", "CR")
+        own, other = (
+            max(i for i, start in enumerate(order) if f.se_kind.startswith(start))
+            for f in (fit, posterior)
+        )
+        choice, kind = (
+            ("least squares", fit.se_kind) if own >= other else ("the posterior", posterior.se_kind)
+        )
+        return (
+            f"Rely on {choice}, if its {kind} errors describe your rows: the other fit makes no "
+            "such allowance."
+        )
+    if kinds == {"sampler"}:
+        return "Rely on least squares, which has no Monte Carlo error, or use the exact engine."
+    if subjects & stated or (stated and (not causes or "priors" in kinds)):
+        return (
+            "Rely on the posterior, if your priors state what you knew before these data: it uses "
+            "both."
+        )
+    return (
+        "Rely on least squares: the difference comes from default priors, which hold no knowledge "
+        "of yours."
+    )

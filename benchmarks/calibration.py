@@ -1,0 +1,166 @@
+"""How often each kind of default 95% interval holds the truth, in simulated data.
+
+Each case draws one data set and returns whether its intervals covered. `python -m benchmarks
+calibration` prints the table, and the tests run the same cases fewer times.
+"""
+
+import warnings
+from functools import partial
+
+import numpy as np
+from scipy.signal import lfilter
+
+import bayeslin as bl
+
+CASES = {}  # name: (function of a random generator, least and greatest acceptable coverage)
+
+
+def case(name, least=0.93, most=1.0, **options):
+    def register(function):
+        CASES[name] = partial(function, **options), least, most
+        return function
+
+    return register
+
+
+def holds(row, truth):
+    return row["lower"] <= truth <= row["upper"]
+
+
+@case("classical errors, n = 20", fit=bl.ols)
+@case("the default posterior, n = 20", fit=bl.bayes)
+def plain(random, fit):
+    x = random.normal(size=20)
+    return holds(fit("y ~ x", {"x": x, "y": x + random.normal(size=20)}).table().loc["x"], 1)
+
+
+@case("a slope through a square, and a contrast, n = 40")
+def effects(random):
+    x, g = random.normal(size=40), np.arange(40) % 2
+    data = {"x": x, "g": g, "y": x**2 + g + random.normal(size=40)}
+    fit = bl.ols("y ~ poly(x, 2) + C(g)", data)
+    return (holds(fit.slope("x"), 2 * x.mean()) + 1 * holds(fit.contrast("g", 1), 1)) / 2
+
+
+@case("a new observation, classical errors, n = 20", fit=bl.ols)
+@case("a new observation, the default posterior, n = 20", fit=bl.bayes)
+@case("a new observation, ridge, n = 20", 0.92, fit=bl.ridge)
+def new_observation(random, fit):
+    X = random.normal(size=(70, 3))
+    y = X[:, 0] + random.normal(size=70)
+    predicted = fit(X[:20], y[:20]).predict(X[20:])
+    return ((predicted.lower <= y[20:]) & (y[20:] <= predicted.upper)).mean()
+
+
+@case("the posterior's σ, n = 20")
+def sigma(random):
+    return holds(bl.bayes(*random.normal(size=(2, 20))).noise_table().loc["sigma"], 1)
+
+
+@case("the posterior's R², n = 200, 20 columns, true value 0.1", 0.9)
+def r_squared(random):
+    X = random.normal(size=(200, 20))
+    post = bl.bayes(X, X[:, 0] / 3 + random.normal(size=200), draws=250)
+    return holds(post.noise_table().loc["r2"], 0.1)
+
+
+@case("ridge, one real slope among 10, n = 100", 0.9, width=10)
+@case("ridge, one real slope among 50, n = 100", 0.9, width=50)
+def ridge(random, width):
+    X = random.normal(size=(100, width))
+    return holds(bl.ridge(X, X[:, 0] / 2 + random.normal(size=100)).table().loc["x1"], 0.5)
+
+
+@case("HC3, spread rising with x, n = 50", 0.92, fit=bl.ols)
+@case("its posterior", 0.92, fit=bl.bayes)
+def unequal(random, fit):
+    x = random.uniform(size=50)
+    data = {"x": x, "y": x + x * random.normal(size=50)}
+    return holds(fit("y ~ x", data, se="HC3").table().loc["x"], 1)
+
+
+SPREADS = {"rising": lambda x: 0.1 + x, "in a V": lambda x: 0.1 + np.abs(x - 0.5)}
+
+
+@case(
+    "a new observation under HC3, spread rising, where it is large",
+    0.9,
+    0.98,
+    shape="rising",
+    at=0.9,
+)
+@case("the same, where it is small", 0.9, 0.98, shape="rising", at=0.1)
+@case(
+    "a new observation under HC3, spread in a V, where it is large",
+    0.9,
+    0.98,
+    shape="in a V",
+    at=0.9,
+)
+@case("the same, where it is least", 0.9, 0.99, shape="in a V", at=0.55)
+def new_unequal(random, shape, at):
+    x, z = random.uniform(size=(2, 300))
+    data = {"x": x, "z": z, "y": z + SPREADS[shape](x) * random.normal(size=300)}
+    row = bl.ols("y ~ x + z", data, se="HC3").predict({"x": [at], "z": [0.5]}).iloc[0]
+    new = 0.5 + SPREADS[shape](at) * random.normal(size=200)
+    return ((row.lower <= new) & (new <= row.upper)).mean()
+
+
+@case("clusters: 50, with 3 treated", 0.92, count=50, treated=3)
+@case("60, with 2 treated", 0.92, count=60, treated=2)
+@case("50 of lognormal size", 0.92, count=50, uneven=True)
+@case("300, with 5 treated", 0.92, count=300, treated=5)
+@case("300 alike, which get CR1", 0.92, count=300)
+@case("the posterior, 20 clusters", 0.92, count=20, fit=bl.bayes)
+@case("the posterior, 50 with 3 treated", 0.92, count=50, treated=3, fit=bl.bayes)
+def clusters(random, count, treated=0, uneven=False, fit=bl.ols):
+    sizes = np.ceil(8 * random.lognormal(size=count)).astype(int) if uneven else 8
+    g = np.repeat(np.arange(count), sizes)
+    x = (g < treated) * 1.0 if treated else random.normal(size=count)[g]
+    data = {"g": g, "x": x, "y": x + random.normal(size=count)[g] + random.normal(size=len(g))}
+    return holds(fit("y ~ x", data, cluster="g").table().loc["x"], 1)
+
+
+@case("HAC: n = 100, ρ = 0.8 in x and the noise", 0.88, n=100, rho=0.8)
+@case("n = 200, ρ = 0.9", 0.88, n=200, rho=0.9)
+@case("a trend, n = 120, ρ = 0.8", 0.88, n=120, rho=0.8, trend=True)
+@case("independent noise, n = 100", 0.93, 0.97, n=100, rho=0)
+@case("a trend in independent noise, n = 120", 0.93, 0.97, n=120, rho=0, trend=True)
+@case("the posterior, n = 100, ρ = 0.8", 0.88, n=100, rho=0.8, fit=bl.bayes)
+def series(random, n, rho, trend=False, fit=bl.ols):
+    x, noise = lfilter([1], [1, -rho], random.normal(size=(2, n + 100)))[:, 100:]
+    x = np.arange(n) / n if trend else x
+    return holds(fit("y ~ x", {"x": x, "y": x + noise}, se="HAC").table().loc["x"], 1)
+
+
+@case("sampling weights, n = 300", 0.92)
+@case("in 30 clusters", 0.92, cluster="g")
+def survey(random, cluster=None):
+    """Two strata with different slopes. The one that is a fifth of the people is half the rows."""
+    g, x = np.arange(300) // 10, random.normal(size=300)
+    rare = random.uniform(size=300) < 0.5
+    y = x * np.where(rare, 3, 1) + random.normal(size=300)
+    y += random.normal(size=30)[g] * bool(cluster)
+    data = {"g": g, "x": x, "y": y, "w": np.where(rare, 200, 800) * random.lognormal(0, 0.5, 300)}
+    fit = bl.ols("y ~ x", data, sampling_weights="w", cluster=cluster)
+    return holds(fit.table().loc["x"], 1.4)
+
+
+def coverage(name, runs):
+    random = np.random.default_rng(0)
+    with warnings.catch_warnings(action="ignore"):
+        return np.mean([CASES[name][0](random) for _ in range(runs)])
+
+
+def run(match, runs=2000):
+    print("\n### calibration\n\n| interval | coverage |\n|---|--:|")
+    for name in sorted(
+        CASES,
+        key=lambda name: (CASES[name][0].func.__code__.co_firstlineno, -list(CASES).index(name)),
+    ):
+        if match in name:
+            found, (_, least, most) = coverage(name, runs), CASES[name]
+            print(
+                f"| {name} | {found:.1%}{' **missed**' * (not least <= found <= most)} |",
+                flush=True,
+            )
