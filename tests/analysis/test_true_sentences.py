@@ -76,7 +76,7 @@ def test_a_prior_in_conflict_is_noticed(mtcars):
 def test_checks_are_of_the_fit_asked_about():
     stars = bl.bayes("`log.light` ~ `log.Te`", dataset("robustbase", "starsCYG"), noise="student")
     finding = stars.check()["influential rows"]
-    assert finding.problem and all(f"row {giant} " in finding.message for giant in (10, 19, 29, 33))
+    assert finding.problem and all(f"row {giant}" in finding.message for giant in (10, 19, 29, 33))
     engel = bl.bayes(
         "foodexp ~ income", ROOT / "examples" / "engel.csv", noise_scale="~ log(income)"
     )

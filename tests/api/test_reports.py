@@ -54,8 +54,10 @@ def test_a_report_runs_from_findings_to_methods(auto, tmp_path):
         "HC3",
     ):
         assert fact in methods
-    for fact in ("Normal", "under HC3", "exact engine", "seed 7", bl.__version__):
+    for fact in ("Normal", "under HC3", "exact engine", bl.__version__):
         assert fact in methods
+    plain = text_of(bl.compare("mpg ~ weight", auto, seed=7), tmp_path)
+    assert "Exponential" in plain and "seed 7" in plain
 
 
 def test_a_column_in_several_terms_is_reported_by_its_average_slope(auto, tmp_path):

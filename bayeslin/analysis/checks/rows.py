@@ -45,7 +45,7 @@ def influential_rows(regression: AnyRegression, sums: ResidualSums, is_student: 
 
     if heavy := [row for row in sums.influential[:5] if row.score > limit and is_at_odds(row)]:
         message = (
-            f"The fit leans on {listed(row.place for row in heavy)}: Cook's distance is up to "
+            f"The fit leans on {_places([row.place for row in heavy])}: Cook's distance is up to "
             f"{number(heavy[0].score, 2)}, so one row moves the estimates by about "
             f"{number((heavy[0].score * basis.rank) ** 0.5, 2)} standard errors."
         )
@@ -56,13 +56,15 @@ def influential_rows(regression: AnyRegression, sums: ResidualSums, is_student: 
         group := _remote_group(regression, sums, limit)
     ):
         message = (
-            f"The fit leans on {listed(group[0], 5)} together. Their predictors are extreme, they "
+            f"The fit leans on {_places(group[0])} together. Their predictors are extreme, they "
             f"are at odds with the other rows, and they move the estimates by about "
             f"{number(group[1], 2)} standard errors."
         )
-        return finding(
-            True, message, "Fit again without them. Student-t noise is no help with such rows."
+        remedy = (
+            "A bend may account for them. If not, see what changes without them. Student-t noise "
+            "is no help with such rows."
         )
+        return finding(True, message, remedy)
     if has_outlier:
         return finding(True, stray, _LOOK + student)
     distance = f"Cook's distance {number(worst.score, 2)}"
@@ -73,6 +75,12 @@ def influential_rows(regression: AnyRegression, sums: ResidualSums, is_student: 
             "of the other rows.",
         )
     return finding(False, f"No single row decides the fit ({distance}).")
+
+
+def _places(places: list[str]) -> str:
+    """What they share after their numbers, such as the file's name, is said once."""
+    heads, tails = zip(*(re.split(r"(?<=\d)(?= |$)", f"{p} ", maxsplit=1) for p in places), strict=True)
+    return listed(heads, 5) + tails[0].rstrip() if len(set(tails)) == 1 else listed(places, 5)
 
 
 def _remote_group(
