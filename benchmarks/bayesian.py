@@ -18,11 +18,9 @@ def _least_ess(traces):
 def in_process():
     seeds = itertools.count(1)
     for n, p, exact_target, pymc_target in [(400, 3, 100, 3), (10**5, 20, 3000, 100)]:
-        tables, text, runs = (
-            itertools.cycle([frame(n, p, seed) for seed in range(3)]),
-            formula(p),
-            {"ours": [], "theirs": []},
-        )
+        tables = itertools.cycle([frame(n, p, seed) for seed in range(3)])
+        text = formula(p)
+        runs = {"ours": [], "theirs": []}
 
         def exact(text=text, tables=tables):
             posterior = bl.bayes(text, next(tables), seed=next(seeds))
@@ -39,10 +37,8 @@ def in_process():
             )
 
         def efficiency(_, runs=runs):
-            ours, theirs = (
-                _least_ess(p.to_arviz() for p in runs["ours"]),
-                _least_ess(runs["theirs"]),
-            )
+            ours = _least_ess(p.to_arviz() for p in runs["ours"])
+            theirs = _least_ess(runs["theirs"])
             return f"least bulk ESS {ours:,.0f}, and Bambi's {theirs:,.0f}"
 
         peers = {"Bambi": peer}

@@ -187,11 +187,9 @@ def interfaces():
     with tempfile.TemporaryDirectory() as name:
         for n, p, target in [(400, 3, 1), (10**6, 10, 2)]:
             (X, y), data, text = arrays(n, p), frame(n, p), formula(p)
-            table, csv, parquet = (
-                pl.from_pandas(data),
-                Path(name, "data.csv"),
-                Path(name, "data.parquet"),
-            )
+            table = pl.from_pandas(data)
+            csv = Path(name, "data.csv")
+            parquet = Path(name, "data.parquet")
             table.write_csv(csv), table.write_parquet(parquet)
             sources = {
                 "pandas": data,

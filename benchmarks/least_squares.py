@@ -76,10 +76,8 @@ def headline():
     yield Case("1,000,000×5 and a 50-level factor", lambda: ours(text, few), peers, 5)
 
     def beside_few(duration):
-        ratio, memory = (
-            duration / seconds(lambda: ours(text, few)),
-            extra_memory(lambda: ours(text, many)),
-        )
+        ratio = duration / seconds(lambda: ours(text, few))
+        memory = extra_memory(lambda: ours(text, many))
         return f"{times(ratio)} the 50-level time; {memory / 1e6:.0f} MB extra"
 
     yield Case("1,000,000×5 and a 2,000-level factor", lambda: ours(text, many), remark=beside_few)

@@ -34,11 +34,9 @@ def commands():
     )
     yield Case("`degree`, Auto MPG", command("degree", AUTO, text, "horsepower"))
     with tempfile.TemporaryDirectory() as name:
-        small, large, report = (
-            Path(name, "small.csv"),
-            Path(name, "large.csv"),
-            Path(name, "report.html"),
-        )
+        small = Path(name, "small.csv")
+        large = Path(name, "large.csv")
+        report = Path(name, "report.html")
         frame(400, 3).to_csv(small, index=False), pl.from_pandas(frame(10**6, 10)).write_csv(large)
         sampled = ("fit", small, formula(3), "--method", "bayes", "--engine", "pymc")
         bambi = Process(

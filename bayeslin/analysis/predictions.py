@@ -99,11 +99,9 @@ def prediction_notes(regression: AnyRegression, rows: Rows, inestimable: int) ->
 
 def in_sample(regression: AnyRegression, purpose: str) -> tuple[Array, Array, Array]:
     """The positions of the rows used, their fitted values and their residuals."""
-    basis, rows, inference = (
-        regression.basis,
-        regression.rows(purpose).positioned(),
-        regression.inference,
-    )
+    basis = regression.basis
+    rows = regression.rows(purpose).positioned()
+    inference = regression.inference
     change = np.append(inference.departure, 0.0)
 
     def work(block: Block) -> Array:

@@ -33,10 +33,8 @@ def polynomial_features(X: Any, degree: int = 2, *, interactions: bool = True) -
             else [(j,) * size for j in range(count)]
         )
     ]
-    features, place = (
-        np.empty((width, x.shape[1])),
-        {product: i for i, product in enumerate(products)},
-    )
+    features = np.empty((width, x.shape[1]))
+    place = {product: i for i, product in enumerate(products)}
     features[:count] = x
     for product in products[count:]:
         np.multiply(

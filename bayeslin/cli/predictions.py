@@ -36,10 +36,8 @@ def write_predictions(
     results = (
         {"": model.ols, "bayes_": model.bayes} if isinstance(model, Comparison) else {"": model}
     )
-    fits, level = (
-        {prefix: result._regression for prefix, result in results.items()},
-        require_level(level),
-    )
+    fits = {prefix: result._regression for prefix, result in results.items()}
+    level = require_level(level)
     last, as_text = list(fits.values())[-1], suffix == ".csv"
     if taken := {"extrapolated", *(p + name for p in fits for name in Prediction._fields)} & set(
         keep

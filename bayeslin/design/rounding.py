@@ -51,10 +51,8 @@ class Rounding:
         exact = (values == np.rint(values)).all(axis=1)
         if xy.low is not None:
             exact |= xy.low[-len(dense) :].any(axis=1)
-        squares, weights = (
-            np.zeros((len(dense), len(dense))),
-            mass[at] * mass.sum() / (mass[at].sum() or 1),
-        )
+        squares = np.zeros((len(dense), len(dense)))
+        weights = mass[at] * mass.sum() / (mass[at].sum() or 1)
         if len(block):
             columns = {name: column[at] for name, column in block.rows.columns.items()}
             for places, errors in _errors(design, columns, block).values():

@@ -85,10 +85,8 @@ def _without(column: Column, na: Collection[str]) -> Column:
         return column.renamed(
             [None if str(v).removesuffix(".0") in na else v for v in column.levels]
         )
-    values, marks = (
-        column[:],
-        [float(m) for m in na if matches(m, POINT) and m.isascii() and not set(m) & set(", '")],
-    )
+    values = column[:]
+    marks = [float(m) for m in na if matches(m, POINT) and m.isascii() and not set(m) & set(", '")]
     blanked = from_numbers(np.asarray(values), "any", np.isin(values, marks)).column
     return with_low(cast(Array, blanked), low_digits(values))
 

@@ -119,10 +119,8 @@ def parse(words: Any, spelling: str) -> tuple[Array, Array]:
     for zone in (None, "UTC") if spelling == "ymd" else ():
         with suppress(pa.ArrowInvalid):
             filled = words.drop_null().filter(pc.binary_length(words.drop_null()).cast(pa.bool_()))
-            times, has_text = (
-                to_numpy(filled.cast(pa.timestamp("ns", zone)))[0],
-                _lengths(words) > 0,
-            )
+            times = to_numpy(filled.cast(pa.timestamp("ns", zone)))[0]
+            has_text = _lengths(words) > 0
             return np.append(times, times[:1])[np.cumsum(has_text) - 1], ~has_text
     held = distinct(pc.utf8_trim_whitespace(words))
     if spelling == BOOLEAN:

@@ -84,10 +84,8 @@ class LeastSquares(Inference):
     def _aliased_values(self) -> Array:
         """The η that minimises ‖w − Aη‖² + ‖η‖², over the slopes w."""
         basis = self.basis
-        aliases, coef = (
-            basis.aliases[basis.slopes],
-            basis.coef[basis.solved][basis.slopes],
-        )
+        aliases = basis.aliases[basis.slopes]
+        coef = basis.coef[basis.solved][basis.slopes]
         gram = np.eye(len(coef)) + aliases @ aliases.T
         if gram.trace() > 1e12:
             left, singular, right = np.linalg.svd(aliases, full_matrices=False)

@@ -70,11 +70,9 @@ class VarianceFunction:
         squares, v = squares[usable] / (1 - leverage[usable]), v[:, usable]
         shares = np.hstack([w[2] for _, w in sample])[usable]
         if not squares.any():  # the sample has missed every residual that is not zero
-            squares, v, shares = (
-                np.array([basis.rss / basis.df_resid]),
-                np.zeros((len(v), 1)),
-                np.ones(1),
-            )
+            squares = np.array([basis.rss / basis.df_resid])
+            v = np.zeros((len(v), 1))
+            shares = np.ones(1)
         shares, size = shares / shares.sum(), shares.sum() ** 2 / (shares @ shares)
 
         ordered = np.sort(v, axis=1)
@@ -89,10 +87,8 @@ class VarianceFunction:
         x, roots = np.ones((len(squares), 1)), np.sqrt(shares)
         while len(chosen) < min(MOST_PIECES, basis.df_resid // 10):
             # A cube root makes the ratios nearly normal, so one large residual decides little.
-            span, ratios = (
-                np.linalg.qr(x * roots[:, None]).Q,
-                np.cbrt(squares / np.exp(x @ fitted)) * roots,
-            )
+            span = np.linalg.qr(x * roots[:, None]).Q
+            ratios = np.cbrt(squares / np.exp(x @ fitted)) * roots
             left, candidates = ratios - span @ (ratios @ span), hinges * roots
             lengths = np.vecdot(candidates, candidates) - ((candidates @ span) ** 2).sum(axis=1)
             gains = size * (candidates @ left) ** 2 / np.maximum(lengths * (left @ left), 1e-12)

@@ -129,10 +129,8 @@ def factorise_by_pivots(moments: Moments, intercept: bool) -> Basis:
     assert basis is not None
     # Put the columns back in their own order.
     of_z = np.argsort([0, *order])
-    of_zy, of_coef = (
-        np.append(of_z, len(of_z)),
-        basis.coefficient_of(of_z[basis.coefficient_columns]),
-    )
+    of_zy = np.append(of_z, len(of_z))
+    of_coef = basis.coefficient_of(of_z[basis.coefficient_columns])
     solved, aliased = (np.argsort(of_coef)[at] for at in (basis.solved, basis.aliased))
     return replace(
         basis,

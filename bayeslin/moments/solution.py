@@ -8,9 +8,7 @@ from typing import Any
 from bayeslin.design.model_spec import Design
 from bayeslin.design.rows import Rows
 from bayeslin.moments.basis import Basis
-from bayeslin.moments.sums import (
-    Moments,
-)
+from bayeslin.moments.sums import Moments
 
 
 @dataclass(frozen=True, eq=False)

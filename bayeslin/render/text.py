@@ -6,15 +6,7 @@ import unicodedata
 from typing import Any, TextIO
 
 from bayeslin.render.alignment import columns, full_rows, group_runs
-from bayeslin.render.document import (
-    Bullets,
-    Document,
-    Grid,
-    Heading,
-    Paragraph,
-    Part,
-    Picture,
-)
+from bayeslin.render.document import Bullets, Document, Grid, Heading, Paragraph, Part, Picture
 
 _LINE = 100
 _GAP = "  "

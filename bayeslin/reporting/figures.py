@@ -146,10 +146,8 @@ def prior(fits: Regressions, level: float, ax: Any) -> "Figure":
         if j not in model.dropped
     ]
     shown = sorted(kept[:MOST_PANELS])
-    before, after = (
-        prior_coefficients(model, posterior.sampling),
-        posterior.draws.coefficients(model),
-    )
+    before = prior_coefficients(model, posterior.sampling)
+    after = posterior.draws.coefficients(model)
     return plots.prior_posterior(
         [model.names[j] for j in shown], before[:, shown], after[:, shown], ax
     )

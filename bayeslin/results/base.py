@@ -164,10 +164,8 @@ class Result[I: Inference](Printable):
 
         A list of them gives a table.
         """
-        regression, texts = (
-            self._regression,
-            [expression] if isinstance(expression, str) else list(expression),
-        )
+        regression = self._regression
+        texts = [expression] if isinstance(expression, str) else list(expression)
         forms = np.array([hypotheses.combination(text, regression.design.names) for text in texts])
         forms = forms.reshape(len(texts), len(regression.design.names) + 1)
         value, se, lower, upper = regression.estimate(
@@ -180,10 +178,8 @@ class Result[I: Inference](Printable):
     def _over(self, data: Any) -> Rows:
         if data is None:
             return self._regression.rows("An average over the rows, unless given data=,")
-        name, design = (
-            self._regression.solution.roles.get("sampling_weights"),
-            self._regression.design,
-        )
+        name = self._regression.solution.roles.get("sampling_weights")
+        design = self._regression.design
         if name is None:
             return bind_new(design, data, {})
         table = open_dataset(data, design.formula.predictors)

@@ -51,10 +51,8 @@ def test_a_cause_is_named_only_if_taking_it_away_helps(seed):
         table = bl.compare("y ~ a + b", data, priors=priors, sigma=sigma).table()
         return np.abs([table["shift"], np.log(table.width_ratio)])
 
-    text, whole = (
-        bl.compare("y ~ a + b", data, priors=priors, sigma=sigma).explain(),
-        gaps(priors, sigma),
-    )
+    text = bl.compare("y ~ a + b", data, priors=priors, sigma=sigma).explain()
+    whole = gaps(priors, sigma)
     matters = whole > np.array([[0.2], [np.log(1.1)]])
     for name in priors:
         relief = 1 - gaps(priors | {name: bl.Flat()}, sigma) / whole

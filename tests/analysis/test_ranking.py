@@ -34,10 +34,8 @@ def test_least_squares_by_squared_error():
 
 
 def test_ridge_beside_least_squares():
-    ridge, fit = (
-        bl.ridge("y ~ x * many", table(), weights="w"),
-        bl.ols("y ~ x * many", table(), weights="w"),
-    )
+    ridge = bl.ridge("y ~ x * many", table(), weights="w")
+    fit = bl.ols("y ~ x * many", table(), weights="w")
     ranked = bl.rank_models({"ols": fit, "ridge": ridge})
     assert ranked.index[0] == "ridge"
     close(ranked.loo_mse["ridge"], ridge.loo_mse)
@@ -142,10 +140,8 @@ def test_different_rows_are_refused(mtcars):
 
 
 def test_bayes_factors_under_stated_priors(mtcars):
-    formulas, priors = (
-        ["mpg ~ wt + hp", "mpg ~ wt"],
-        {"*": bl.Normal(0, 3), "Intercept": bl.Normal(0, 40)},
-    )
+    formulas = ["mpg ~ wt + hp", "mpg ~ wt"]
+    priors = {"*": bl.Normal(0, 3), "Intercept": bl.Normal(0, 40)}
 
     def evidence(formula):
         x, y = matrices(formula, mtcars)

@@ -61,10 +61,8 @@ def test_every_container_gives_the_same_fit(eight, container, terms):
         price=[Decimal(int(v)) / 4 for v in eight.z],
         half=(eight.z / 2).astype("float32"),
     )
-    expected, fit = (
-        bl.ols(f"y ~ {terms}", data),
-        bl.ols(f"y ~ {terms}", CONTAINERS[container](data)),
-    )
+    expected = bl.ols(f"y ~ {terms}", data)
+    fit = bl.ols(f"y ~ {terms}", CONTAINERS[container](data))
     pd.testing.assert_frame_equal(fit.table(), expected.table(), rtol=1e-12)
     assert fit.notes == expected.notes
 

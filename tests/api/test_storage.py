@@ -41,10 +41,8 @@ def test_a_loaded_or_unpickled_model_prints_and_predicts_identically(mtcars, tmp
 
 @pytest.mark.parametrize("path", sorted(SAMPLES.glob("version-*/*.bayeslin")), ids=lambda p: p.stem)
 def test_models_saved_in_every_released_format_still_open(mtcars, tmp_path, path):
-    model, expected = (
-        bl.load(path),
-        json.loads((path.parent / "expected.json").read_text())[path.stem],
-    )
+    model = bl.load(path)
+    expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
     assert_allclose(predictions(model, mtcars[:3]).astype(float), expected, rtol=1e-9)
     bl.save(model, tmp_path / "again")
     assert str(bl.load(tmp_path / "again")) == str(model)

@@ -102,10 +102,8 @@ def test_any_sigma_prior_with_aliased_or_more_columns_than_rows(prior, oracle, n
         marginal = 0.25 * (X @ X.T + 1)
         sigmas, step = np.linspace(1e-4, 60, 6000, retstep=True)
         values, vectors = np.linalg.eigh(marginal)
-        gap, spread = (
-            (y - 0.1 * (X.sum(axis=1) + 1)) @ vectors,
-            np.sqrt(values + sigmas[:, None] ** 2),
-        )
+        gap = (y - 0.1 * (X.sum(axis=1) + 1)) @ vectors
+        spread = np.sqrt(values + sigmas[:, None] ** 2)
         joint = np.exp(stats.norm.logpdf(gap, 0, spread).sum(axis=1) + oracle.logpdf(sigmas))
         assert posterior.log_evidence == pytest.approx(
             np.log(np.trapezoid(joint, dx=step)), abs=1e-4

@@ -114,10 +114,8 @@ def log_mixing_given_coefficient(prior, mixing, coefficient):
 def test_the_engine_samples_the_same_density(mtcars, interpreted, kind):
     formula, options = KINDS[kind]
     model, rows = build(formula, mtcars, **options)
-    textbook, (fast, parameters, size) = (
-        log_density(to_pymc(model, rows)),
-        whitened(Whitening.of(model, rows)),
-    )
+    textbook = log_density(to_pymc(model, rows))
+    fast, parameters, size = whitened(Whitening.of(model, rows))
     mixed = [(j, p) for j, p in model.non_gaussian.items() if getattr(p, "mixing", None)]
     gaps = []
     for point in np.random.default_rng(0).normal(size=(4, size)):

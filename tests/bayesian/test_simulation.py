@@ -53,10 +53,8 @@ def test_the_default_prior_and_the_noise_priors(eight):
 
 def test_the_horseshoe_is_drawn_as_defined(eight):
     model, _ = build("y ~ x + z + w", eight, Horseshoe(slab_scale=0.1), HalfNormal(3))
-    normal, cauchy = (
-        stats.norm.rvs(size=(2, 9000), random_state=1),
-        stats.cauchy.rvs(size=(2, 9000), random_state=2),
-    )
+    normal = stats.norm.rvs(size=(2, 9000), random_state=1)
+    cauchy = stats.cauchy.rvs(size=(2, 9000), random_state=2)
     raw = (cauchy.prod(axis=0) * 0.5 * 3 * normal[0] / 8**0.5) ** 2
     slab = stats.invgamma(2, scale=2 * (0.1 * eight.y.std()) ** 2).rvs(9000, random_state=3)
     slope = prior_draws(model, USUAL).coefficients(model)[:, 1] * eight.x.std()

@@ -133,10 +133,8 @@ def test_a_singular_design_with_large_factors_and_a_far_origin():
 
 def test_counts_are_repeated_rows():
     data, counts = table(), np.arange(150) % 3
-    fit, expected = (
-        bl.ridge("y ~ x + a", data, counts=counts),
-        bl.ridge("y ~ x + a", repeated(data, counts)),
-    )
+    fit = bl.ridge("y ~ x + a", data, counts=counts)
+    expected = bl.ridge("y ~ x + a", repeated(data, counts))
     close([fit.penalty, fit.loo_mse], [expected.penalty, expected.loo_mse])
     close(fit.table(), expected.table())
 

@@ -79,7 +79,9 @@ def influential_rows(regression: AnyRegression, sums: ResidualSums, is_student: 
 
 def _places(places: list[str]) -> str:
     """What they share after their numbers, such as the file's name, is said once."""
-    heads, tails = zip(*(re.split(r"(?<=\d)(?= |$)", f"{p} ", maxsplit=1) for p in places), strict=True)
+    heads, tails = zip(
+        *(re.split(r"(?<=\d)(?= |$)", f"{p} ", maxsplit=1) for p in places), strict=True
+    )
     return listed(heads, 5) + tails[0].rstrip() if len(set(tails)) == 1 else listed(places, 5)
 
 
@@ -93,18 +95,14 @@ def _remote_group(
     ]
     best, least = None, 0.004 / max(len(remote), 1)
     for k in range(2, min(len(remote), basis.df_resid - 3) + 1):
-        q, e = (
-            np.array([row.q for row in remote[:k]]),
-            np.array([row.residual for row in remote[:k]]),
-        )
+        q = np.array([row.q for row in remote[:k]])
+        e = np.array([row.residual for row in remote[:k]])
         if np.linalg.eigvalsh(slack := np.eye(k) - q @ q.T)[0] < 1e-8:
             break
         held_out = np.linalg.solve(slack, e)
         variance = max(basis.rss - e @ held_out, 1e-30 * basis.rss) / (basis.df_resid - k)
-        p, moved = (
-            fdtrc(k, basis.df_resid - k, e @ held_out / k / variance),
-            np.linalg.norm(held_out @ q),
-        )
+        p = fdtrc(k, basis.df_resid - k, e @ held_out / k / variance)
+        moved = np.linalg.norm(held_out @ q)
         moved /= (basis.rss / basis.df_resid) ** 0.5
         if p < least and moved**2 / basis.rank > 2 * limit:
             best, least = ([row.place for row in remote[:k]], float(moved)), p

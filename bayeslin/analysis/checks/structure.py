@@ -56,10 +56,8 @@ def linearity(regression: AnyRegression, sums: ResidualSums) -> Finding:
     if t[2:].max(initial=0) > 0.9 * t[best]:  # a named column is the more useful answer
         best = 2 + int(t[2:].argmax())
     finding = partial(Finding, "linearity", size=float(gain[best]), p=p)
-    names, columns = (
-        column_names(regression, curved_columns(regression)),
-        column_names(regression, crossed_columns(regression)),
-    )
+    names = column_names(regression, curved_columns(regression))
+    columns = column_names(regression, crossed_columns(regression))
     if p >= CHANCE or gain[best] <= 0.01:
         which = f" of the first {MOST_CROSSED}" * (len(columns) > MOST_CROSSED)
         tried = f"the square and cube of each numeric column, and the product of each pair{which}"

@@ -86,11 +86,9 @@ def residual_sums(regression: AnyRegression) -> ResidualSums:
 
 def _sum_residuals(regression: AnyRegression, own: Basis) -> ResidualSums:
     """The model's form is judged by least squares, and each row's pull by the fit's `own` basis."""
-    basis, rows, dense = (
-        regression.basis,
-        regression.rows("check()").positioned(),
-        regression.design.dense_columns,
-    )
+    basis = regression.basis
+    rows = regression.rows("check()").positioned()
+    dense = regression.design.dense_columns
     count, crossed = len(curved_columns(regression)), crossed_columns(regression)
     columns = crossed[: max(count, MOST_CROSSED)]
     stored_at = np.searchsorted(dense, columns) - len(dense)
@@ -107,12 +105,10 @@ def _sum_residuals(regression: AnyRegression, own: Basis) -> ResidualSums:
         e, mass = residuals * block.noise_precision**0.5, block.precision * block.repeats
         level, z = x.times(to_fitted), (block.xy.values[stored_at] - means) / sds
         a = np.empty((4 + 2 * count, len(block)))
-        a[0], a[1], a[2], a[3] = (
-            level,
-            block.rows.positions / span - 0.5,
-            level * level - 1,
-            level * (level * level - 3),
-        )
+        a[0] = level
+        a[1] = block.rows.positions / span - 0.5
+        a[2] = level * level - 1
+        a[3] = level * (level * level - 3)
         squared = np.square(z)
         a[4 : 4 + count], a[4 + count :] = squared[:count] - 1, z[:count] * (squared[:count] - 3)
         size, square, a2 = counts * np.abs(e), counts * e * e, a * a
@@ -145,10 +141,8 @@ def _notable(influence: Influence, scores: Array) -> tuple[Notable, ...]:
     top = np.argpartition(-scores, min(NOTABLE_ROWS, len(scores)) - 1)[:NOTABLE_ROWS]
     top = top[np.argsort(-scores[top], kind="stable")]
     q = block.x[top].times(influence.basis.whitener) * block.precision[top] ** 0.5
-    positions, t = (
-        block.rows.positions[top].tolist(),
-        np.nan_to_num(influence.studentized[top], nan=np.inf),
-    )
+    positions = block.rows.positions[top].tolist()
+    t = np.nan_to_num(influence.studentized[top], nan=np.inf)
     places = map(block.rows.chunk.locate, positions)
     return tuple(
         map(Notable, scores[top].tolist(), positions, places, t, influence.residual[top], q.T)

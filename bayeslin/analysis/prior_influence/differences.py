@@ -110,12 +110,10 @@ class Differences:
     def _take_away(self) -> list[Cause]:
         """The sampler and the noise model go first, so that the rest are mostly exact."""
         posterior, causes = self.posterior.inference, list[Cause]()
-        model, sampling, allowance, gaps = (
-            posterior.model,
-            posterior.sampling,
-            posterior.allowance,
-            self.gaps,
-        )
+        model = posterior.model
+        sampling = posterior.sampling
+        allowance = posterior.allowance
+        gaps = self.gaps
         if posterior.diagnostics and (model.is_conjugate or posterior.noise_model):
             model = replace(
                 model,

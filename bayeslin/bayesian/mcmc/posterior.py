@@ -69,10 +69,8 @@ class Sampled(PosteriorInference):
 
     def estimate(self, functions: LinearFunctions, level: float) -> Estimates:
         parts = [_summary(values, level) for _, values in self._departures(functions)]
-        (mean, sd, lower, upper), (no_mean, no_sd) = (
-            np.hstack(parts),
-            self._undefined_moments(functions),
-        )
+        mean, sd, lower, upper = np.hstack(parts)
+        no_mean, no_sd = self._undefined_moments(functions)
         value = functions.value
         return Estimates(value + mean + no_mean, sd + no_sd, value + lower, value + upper)
 
@@ -84,10 +82,8 @@ class Sampled(PosteriorInference):
         return np.asarray(ndtri(shares) if nu is None else stdtrit(nu, shares))
 
     def predict(self, functions: LinearFunctions, noise: Noise, level: float) -> Prediction:
-        weights, columns = (
-            np.broadcast_to(noise.weights, functions.value.shape),
-            noise.scale_columns,
-        )
+        weights = np.broadcast_to(noise.weights, functions.value.shape)
+        columns = noise.scale_columns
         parts = []
         for at, means in self._departures(functions):
             own = Noise(weights[at], None if columns is None else columns[:, at])

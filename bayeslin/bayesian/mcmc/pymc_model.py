@@ -191,9 +191,7 @@ def _log_likelihood_from_moments(model: Model, coef: Any, sigma: Any) -> Any:
 def _table(model: Model, block: Block) -> Array:
     """A column for each row: its count, y, offset and weight, and then X and Z − Z̄."""
     y, offset = block.plus_offset(block.y), block.plus_offset(np.zeros(len(block)))
-    x, z = (
-        block.x.to_array()[model.basis.coefficient_columns],
-        scale_columns(model.specification, block),
-    )
+    x = block.x.to_array()[model.basis.coefficient_columns]
+    z = scale_columns(model.specification, block)
     parts = [block.repeats, y, offset, block.precision, x[model.kept]]
     return np.vstack(parts if z is None else [*parts, z])
