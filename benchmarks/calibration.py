@@ -113,12 +113,14 @@ def new_unequal(random, shape, at):
 @case("300 alike, which get CR1", 0.92, count=300)
 @case("the posterior, 20 clusters", 0.92, count=20, fit=bl.bayes)
 @case("the posterior, 50 with 3 treated", 0.92, count=50, treated=3, fit=bl.bayes)
-def clusters(random, count, treated=0, uneven=False, fit=bl.ols):
+@case("two ways, 50 with 3 treated", 0.92, count=50, treated=3, ways=["g", "t"])
+def clusters(random, count, treated=0, uneven=False, fit=bl.ols, ways="g"):
     sizes = np.ceil(8 * random.lognormal(size=count)).astype(int) if uneven else 8
     g = np.repeat(np.arange(count), sizes)
     x = (g < treated) * 1.0 if treated else random.normal(size=count)[g]
     data = {"g": g, "x": x, "y": x + random.normal(size=count)[g] + random.normal(size=len(g))}
-    return holds(fit("y ~ x", data, cluster="g").table().loc["x"], 1)
+    data["t"] = random.integers(50, size=len(g))
+    return holds(fit("y ~ x", data, cluster=ways).table().loc["x"], 1)
 
 
 @case("HAC: n = 100, ρ = 0.8 in x and the noise", 0.88, n=100, rho=0.8)
@@ -126,10 +128,11 @@ def clusters(random, count, treated=0, uneven=False, fit=bl.ols):
 @case("a trend, n = 120, ρ = 0.8", 0.88, n=120, rho=0.8, trend=True)
 @case("independent noise, n = 100", 0.93, 0.97, n=100, rho=0)
 @case("a trend in independent noise, n = 120", 0.93, 0.97, n=120, rho=0, trend=True)
+@case("a step over the last 12 of 120 rows, ρ = 0.5", 0.9, n=120, rho=0.5, step=12)
 @case("the posterior, n = 100, ρ = 0.8", 0.88, n=100, rho=0.8, fit=bl.bayes)
-def series(random, n, rho, trend=False, fit=bl.ols):
+def series(random, n, rho, trend=False, step=0, fit=bl.ols):
     x, noise = lfilter([1], [1, -rho], random.normal(size=(2, n + 100)))[:, 100:]
-    x = np.arange(n) / n if trend else x
+    x = np.arange(n) / n if trend else 1.0 * (np.arange(n) >= n - step) if step else x
     return holds(fit("y ~ x", {"x": x, "y": x + noise}, se="HAC").table().loc["x"], 1)
 
 

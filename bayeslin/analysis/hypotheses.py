@@ -145,7 +145,10 @@ def probability(regression: Regression[PosteriorInference], event: str) -> float
         raise BayeslinError(f"Each inequality in {event!r} must name a coefficient, as in 'a > 0'.")
     functions = functions_of(regression, forms)
     if np.isnan(regression.estimate(functions, 0.5).lower).any():
-        raise BayeslinError(f"{event!r} depends on an aliased coefficient that was left out.")
+        raise BayeslinError(
+            f"{event!r} depends on a coefficient that is aliased, or whose error is undefined. See "
+            "the fit's notes."
+        )
     if len(forms) == 1 or (len(forms) == 2 and not forms[:, :-1].sum(axis=0).any()):
         # Two half-lines that face each other overlap by the excess of their sum over 1.
         total = float(posterior.probability_below(functions, -forms[:, -1]).sum())

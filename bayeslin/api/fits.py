@@ -1,6 +1,7 @@
 """The fits: data and a formula, to moments, to least squares, a posterior, both, or ridge."""
 
 import math
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -16,6 +17,7 @@ from bayeslin.api.options import (
 from bayeslin.design.binding import bind
 from bayeslin.errors import BayeslinError
 from bayeslin.least_squares.ridge import Ridge
+from bayeslin.least_squares.sandwich import heteroskedastic
 from bayeslin.least_squares.solving import solve
 from bayeslin.least_squares.spectrum import Spectrum
 from bayeslin.results.comparison import Comparison
@@ -76,6 +78,11 @@ def _both(
     specification = choice.specify(frame, rows, errors)
     errors.require_room(rows)
     solution = solve(rows, singular)
+    if errors.kind != "classical" and not solution.basis.df_resid:
+        raise BayeslinError(
+            "Robust errors come from the residuals, and there are no more rows than coefficients. "
+            "Use fewer terms, or leave out se, cluster, lags and sampling_weights."
+        )
     fit = errors.fit(solution, singular)
     return Fit(Regression(solution, fit)), Posterior(choice.fit(solution, specification, fit))
 
@@ -190,7 +197,9 @@ def ridge(
     solution = solve(rows, "pinv")
     spectrum = Spectrum.of(solution.basis, standardize)
     if penalty == "loo":
-        return RidgeFit(
-            Regression(solution, Ridge.by_loo(spectrum, standardize, rows))
-        )._announced()
-    return RidgeFit(Regression(solution, Ridge(spectrum, float(penalty), standardize)))._announced()
+        fit = Ridge.by_loo(spectrum, standardize, rows)
+    else:
+        fit = Ridge(spectrum, float(penalty), standardize)
+    if sampling_weights is not None and solution.basis.df_resid:
+        fit = replace(fit, sandwich=heteroskedastic(solution.basis, rows, "HC3"))
+    return RidgeFit(Regression(solution, fit))._announced()

@@ -46,6 +46,10 @@ class RobustPosterior(PosteriorInference):
     def se_kind(self) -> str:
         return self.fit.se_kind
 
+    @property
+    def design_effect(self) -> float:
+        return self.fit.design_effect
+
     @cached_property
     def _root(self) -> Array:
         """T, with V = σ²TTᵀ. Where V is undefined it is classical, and no interval is given."""
@@ -55,7 +59,14 @@ class RobustPosterior(PosteriorInference):
             inside = left[:, singular > 1e-6] @ left[:, singular > 1e-6].T
             meat = meat + inside
         values, vectors = np.linalg.eigh(meat)
-        return np.asarray(vectors * np.sqrt(np.maximum(values, 1e-14 * values[-1])))
+        root = vectors * np.sqrt(np.maximum(np.abs(values), 1e-14 * values[-1]))
+        if values[0] < -1e-10 * values[-1]:
+            # Two ways of clustering can make V indefinite. Each coefficient keeps its variance.
+            to_coef = self.basis.coef_map[self.basis.solved]
+            ratios = np.vecdot(to_coef @ meat, to_coef) / ((to_coef @ root) ** 2).sum(axis=1)
+            scales = np.sqrt(np.where(ratios > 0, ratios, 1))
+            root = np.linalg.solve(to_coef, scales[:, None] * to_coef @ root)
+        return np.asarray(root)
 
     def _degrees(self, functions: LinearFunctions) -> Array:
         df: Array = np.nan_to_num(
@@ -79,7 +90,7 @@ class RobustPosterior(PosteriorInference):
             "whitener": basis.whitener @ root,
             "coef_map": basis.coef_map @ root,
         }
-        working = replace(basis, row_counts=counts, rss=df * self.fit.residual_variance, **maps)
+        working = replace(basis, row_counts=counts, rss=df * basis.rss / basis.df_resid, **maps)
         gaussians = tuple(
             replace(part, rows=self._turned(part.rows)) for part in self.model.gaussians
         )
@@ -173,6 +184,14 @@ class RobustPosterior(PosteriorInference):
         )
 
     @cached_property
+    def _misfit(self) -> float:
+        """The RSS about the posterior's line, over the least RSS. Priors can make it large."""
+        model, (mean, _, lower, upper) = self.model, self._coefficients
+        moved = np.nan_to_num(np.where(np.isnan(mean), (lower + upper) / 2, mean) - self.basis.coef)
+        theta = np.linalg.solve(model.coef_map[model.kept], moved[model.kept])[: self.basis.rank]
+        return float(1 + theta @ theta / self.basis.rss)
+
+    @cached_property
     def draws(self) -> Draws:
         """The engines share their random numbers, so a coefficient can take its own df's draws."""
         model, coefficients = self.model, LinearFunctions(self.basis)
@@ -185,15 +204,15 @@ class RobustPosterior(PosteriorInference):
             )
             phi = np.linalg.solve(model.coef_map[model.kept], values[:, model.kept].T).T
         noise = np.random.default_rng([self.sampling.seed, 4]).permutation(self._noise.draws.sigma)
-        return replace(sampled, phi=phi, sigma=noise)
+        return replace(sampled, phi=phi, sigma=noise * self._misfit**0.5)
 
     @property
     def sigma(self) -> float:
-        return self._noise.sigma
+        return float(self._noise.sigma * self._misfit**0.5)
 
     @property
     def fvu(self) -> float:
-        return self._noise.fvu
+        return min(self._noise.fvu * self._misfit, 1)
 
     def sigma_estimate(self, level: float) -> tuple[float, float, float, float]:
         return self.sigma, np.nan, np.nan, np.nan

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import accumulate
 from operator import add
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from bayeslin.least_squares.variance_function import Residuals
 from bayeslin.moments.basis import Basis
 
 MOST_COSINES = 250  # more would narrow an interval by under 1%
+MOST_RESTORED = 100  # columns, past which the fit's share of the scores is taken as even over time
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,8 @@ def equally_weighted_cosines(basis: Basis, rows: Rows) -> Sandwich:
 
     count = max(min(int(0.4 * basis.n ** (2 / 3)), max(MOST_COSINES, 2 * basis.rank)), 1)
     step = -(-basis.n // max(32 * MOST_COSINES, 4 * count))  # slow cosines need only sums of rows
-    scores, residuals = _binned_scores(basis, rows, step)
+    span = -(-basis.n // (4 * count)) * (len(basis.whitener) <= MOST_RESTORED)
+    scores, grams, residuals = _binned(basis, rows, step, span)
     if len(scores) < 3:
         raise BayeslinError('se="HAC" needs at least 3 rows. Use classical errors.')
     # In these axes the scores are uncorrelated at lags 0 and 1, so each has one autocorrelation.
@@ -81,12 +84,37 @@ def equally_weighted_cosines(basis: Basis, rows: Rows) -> Sandwich:
     series = series @ turn
     whitened = (series[1:] - rho * series[:-1]) / (1 - rho)
     cosines = dct(whitened, norm="ortho", axis=0)[1 : count + 1] @ turn.T @ (axes * sizes).T
-    meat = cosines.T @ cosines * len(scores) / len(cosines) * basis.n / basis.df_resid
+    meat = cosines.T @ cosines * len(scores) / len(cosines)
+    meat = meat + _absorbed(basis, grams, count) if span else meat * basis.n / basis.df_resid
     return Sandwich("HAC", meat, len(cosines), residuals=residuals)
 
 
-def _binned_scores(basis: Basis, rows: Rows, step: int) -> tuple[Array, Residuals]:
-    """The sum of the scores q·e over each run of `step` of the rows used, as (runs, rank)."""
+def _absorbed(basis: Basis, grams: Array, count: int) -> Array:
+    """What fitting took out of the scores' cosines: all of it, for the dummy of a short period.
+
+    That is the mean of MVM, where M is a cosine transform of qqᵀ and V is the covariance of θ. Here
+    V gives the slow part of Q the residuals' long-run variance, and the rest their plain variance.
+    """
+    from scipy.fft import dct
+
+    waves = dct(grams, norm="ortho", axis=0)[: count + 1] * len(grams) ** 0.5
+    of_squares, of_rows, of_residuals = waves[1:, 2:, 2:], waves[:, 0, 2:], waves[1:, 0, 1]
+    plain = basis.rss / basis.df_resid
+    excess = max(np.mean(of_residuals**2) / basis.n - plain, 0)
+    covariance = plain * np.eye(basis.rank) + excess * of_rows.T @ of_rows / basis.n
+    return np.asarray((of_squares @ covariance @ of_squares).mean(axis=0))
+
+
+def _runs(values: Array, first: int, length: int) -> Array:
+    """Columns, of which the first is row `first`, padded into whole runs: (runs, rows, length)."""
+    lead = first % length
+    padded = np.zeros((len(values), -(-(lead + values.shape[1]) // length) * length))
+    padded[:, lead : lead + values.shape[1]] = values
+    return padded.reshape(len(values), -1, length).transpose(1, 0, 2)
+
+
+def _binned(basis: Basis, rows: Rows, step: int, span: int) -> tuple[Array, Array, Residuals]:
+    """Sums over runs of the rows used: of q·e by `step`, and of [1, e, q]'s products by `span`."""
     rows, space, before = rows.positioned(), ScoreSpace.choose(basis, rows), None
     if basis.row_counts.dropped:
         starts, sizes = zip(
@@ -94,17 +122,29 @@ def _binned_scores(basis: Basis, rows: Rows, step: int) -> tuple[Array, Residual
         )
         before = dict(zip(starts, accumulate(sizes, initial=0), strict=False))
 
-    def work(block: Block) -> list[tuple[int, Array]]:
+    def work(block: Block) -> list[tuple[int, Array, Array]]:
         start = block.rows.chunk.start if before is None else before[block.rows.chunk.start]
-        x, factors, parts = space.of(block), block.precision * basis.residuals(block.xy), []
+        x, roots, parts = space.of(block), np.sqrt(block.precision), []
+        e = roots * basis.residuals(block.xy)
         for at in x.portions():
-            scores, first = x[at].to_array() * factors[at], start + at.start
-            edges = np.maximum(np.arange(-(first % step), scores.shape[1], step), 0)
-            parts.append((first // step, np.add.reduceat(scores, edges, axis=1).T))
+            q, first = x[at].to_array(), start + at.start
+            q, grams = q if block.weights is None else q * roots[at], np.empty(0)
+            edges = np.maximum(np.arange(-(first % step), q.shape[1], step), 0)
+            if span:
+                runs = _runs(np.vstack([np.ones(q.shape[1]), e[at], q]), first, span)
+                grams = runs @ runs.mT
+            parts.append((first, np.add.reduceat(q * e[at], edges, axis=1).T, grams))
         return parts
 
+    def gathered(item: int, length: int) -> Array:
+        total = np.zeros((-(-basis.n // length), *parts[0][item].shape[1:]))
+        for part in parts:
+            total[part[0] // length :][: len(part[item])] += part[item]
+        return total
+
+    parts: list[Any]
     parts, residuals = sum_and_sample(basis, rows, work, add)
-    scores = np.zeros((-(-basis.n // step), parts[0][1].shape[1]))
-    for first, sums in parts:
-        scores[first : first + len(sums)] += sums
-    return scores if space.early else scores @ basis.whitener, residuals
+    to_q = np.eye(basis.rank) if space.early else basis.whitener
+    wider = np.block([[np.eye(2, 2 + basis.rank)], [np.zeros((len(to_q), 2)), to_q]])
+    grams = wider.T @ gathered(2, span) @ wider if span else np.empty(0)
+    return gathered(1, step) @ to_q, grams, residuals

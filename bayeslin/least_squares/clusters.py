@@ -75,11 +75,11 @@ def clustered(basis: Basis, rows: Rows, kind: str | None) -> Sandwich:
     """CR1 is Σ ssᵀ over the clusters' summed scores s, times G/(G − 1)·(n − 1)/(n − rank).
 
     Two ways add their own, and take away that of their intersections. With no `kind`, one way gets
-    CR2 if any coefficient rests on few clusters.
+    CR2 if any coefficient rests on few clusters, and two ways get fewer degrees of freedom.
     """
     roles = [role for role in CLUSTER_ROLES if role in rows.builder.mask.roles]
     space, shared = ScoreSpace.choose(basis, rows), rows.source.in_memory
-    watched = _watched(basis, rows.design) if kind is None and len(roles) == 1 else np.empty(0, int)
+    watched = _watched(basis, rows.design, len(roles)) if kind is None else np.empty(0, int)
     to_influence = dfbetas_map(basis, watched)
 
     def work(block: Block) -> list[_Totals]:
@@ -91,13 +91,14 @@ def clustered(basis: Basis, rows: Rows, kind: str | None) -> Sandwich:
         totals = [_Totals.of(keys, x, factors) for keys in ways]
         if len(watched):
             squares = np.square(moves := block.x.by_row() @ to_influence, out=moves)
-            totals.append(_Totals.of(ways[0], squares, block.precision * block.shares))
+            mass = block.precision * block.shares
+            totals += [_Totals.of(keys, squares, mass) for keys in ways[:2]]
         return totals
 
     ways, residuals = sum_and_sample(
         basis, rows, work, lambda left, right: list(map(add, left, right))
     )
-    shares = ways.pop().sums if len(watched) else np.empty((len(ways[0].keys), 0))
+    shares = [ways.pop().sums for _ in roles if len(watched)]
     counts = [len(way.keys) for way in ways]
     if min(counts) < 2:
         raise BayeslinError(
@@ -110,9 +111,12 @@ def clustered(basis: Basis, rows: Rows, kind: str | None) -> Sandwich:
     meats = [space.finish(way.sums.T @ way.sums) for way in ways]
     pinned = _within_one_cluster(basis, meats[:2], counts)
     defined = ~rests_on(pinned, basis.coef_map[watched].T)
-    effective = (shares.sum(axis=0) ** 2 / (shares**2).sum(axis=0))[defined].min(initial=counts[0])
-    is_few = kind is None and len(ways) == 1 and effective < FEW_CLUSTERS
-    if kind == "CR2" or (is_few and affordable):
+    each = [(s.sum(axis=0) ** 2 / (s**2).sum(axis=0))[defined] for s in shares]
+    effective = np.concatenate([counts, *each]).min()
+    # Two ways keep the textbook df, unless their clusters are very unequal.
+    enough = FEW_CLUSTERS if len(ways) == 1 else min(FEW_CLUSTERS, min(counts) / 4)
+    is_few = kind is None and effective < enough
+    if kind == "CR2" or (is_few and affordable and len(ways) == 1):
         return replace(bias_reduced(space, rows, ways[0].keys, ways[0].sums), residuals=residuals)
     signed = zip((1, 1, -1), counts, meats, strict=False)
     meat = sum(sign * count / (count - 1) * part for sign, count, part in signed)
@@ -121,12 +125,14 @@ def clustered(basis: Basis, rows: Rows, kind: str | None) -> Sandwich:
     return Sandwich("CR1", meat, df, tuple(counts[:2]), pinned=pinned, residuals=residuals)
 
 
-def _watched(basis: Basis, design: Design) -> Array:
+def _watched(basis: Basis, design: Design, ways: int) -> Array:
     """The coefficients whose effective number of clusters, 1/Σ(each cluster's share)², is counted.
 
-    In a wide model, the levels of a large factor are there to absorb variation, and are left out.
+    The levels of a large factor are there to absorb variation. They are left out of a wide model,
+    and under two ways, where one df serves every coefficient.
     """
-    columns = design.dense_columns[:-1] if design.width > 100 else np.arange(design.width)
+    is_every = design.width <= 100 and ways == 1
+    columns = np.arange(design.width) if is_every else design.dense_columns[:-1]
     return np.intersect1d(design.coefficient_of(columns), basis.solved)
 
 

@@ -43,6 +43,12 @@ class LeastSquares(Inference):
         return self.sandwich.kind if self.sandwich else "classical"
 
     @property
+    def design_effect(self) -> float:
+        if not (self.is_sampled or self.se_kind in ("HAC", "CR1", "CR2")) or not self.basis.rss:
+            return 1.0
+        return max(float(self.meat.diagonal().max()) / self.residual_variance, 1.0)
+
+    @property
     def dropped(self) -> Array:
         return super().dropped if self.minimum_norm else self.basis.aliased
 

@@ -43,7 +43,12 @@ class Influence:
     def standardized(self) -> Array:
         """e/σ√(1 − h)."""
         variance = self.basis.rss / self.basis.df_resid if self.basis.rss else np.nan
-        return np.asarray(self.residual / np.sqrt(variance * self._slack))
+        return np.asarray(self.residual / np.sqrt(variance * self._slack * self._sampled))
+
+    @property
+    def _sampled(self) -> Array | float:
+        """A sampling weight adds to a row's say, and tells nothing of its noise."""
+        return self.block.precision if self.block.is_sampled else 1.0
 
     @cached_property
     def _sigma_without(self) -> Array:
@@ -54,15 +59,21 @@ class Influence:
     @cached_property
     def studentized(self) -> Array:
         """As `standardized`, with the σ of the fit without the row."""
-        return np.asarray(self.residual / (self._sigma_without * np.sqrt(self._slack)))
+        return np.asarray(
+            self.residual / (self._sigma_without * np.sqrt(self._slack * self._sampled))
+        )
 
     @property
     def cooks_distance(self) -> Array:
-        return np.asarray(self.standardized**2 * self.leverage / (self._slack * self.basis.rank))
+        return np.asarray(self.standardized**2 * self._pull / self.basis.rank)
+
+    @property
+    def _pull(self) -> Array:
+        return np.asarray(self._sampled * self.leverage / self._slack)
 
     @property
     def dffits(self) -> Array:
-        return np.asarray(self.studentized * np.sqrt(self.leverage / self._slack))
+        return np.asarray(self.studentized * np.sqrt(self._pull))
 
     def dfbetas(self, standardised_map: Array) -> Array:
         """Each coefficient's change in standard errors, given `dfbetas_map`."""
@@ -73,7 +84,7 @@ class Influence:
     def held_out_density(self) -> Array:
         """log p(y | the other rows): Student's t, about the fit without the row."""
         df = max(self.basis.df_resid - 1, 1)
-        scale = self._sigma_without / np.sqrt(self._slack * self.block.precision)
+        scale = self._sigma_without / np.sqrt(self._slack * self.block.noise_precision)
         kernel = -(df + 1) / 2 * np.log1p(self.studentized**2 / df)
         return np.asarray(kernel - np.log(scale * df**0.5) - betaln(df / 2, 0.5))
 

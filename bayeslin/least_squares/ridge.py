@@ -11,6 +11,7 @@ from bayeslin.arrays import Array
 from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
 from bayeslin.least_squares.inference import LeastSquares
+from bayeslin.least_squares.sandwich import Sandwich
 from bayeslin.least_squares.spectrum import Spectrum
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.inference import Estimates, HeldOut, Inference, Noise, Prediction
@@ -30,6 +31,7 @@ class Ridge(Inference):
     penalty: float
     standardize: bool
     searched: tuple[Array, Array] | None = None  # penalties, and their leave-one-out errors
+    sandwich: Sandwich | None = None  # least squares', which sampling weights need
 
     @classmethod
     def by_loo(cls, spectrum: Spectrum, standardize: bool, rows: Rows) -> "Ridge":
@@ -49,6 +51,10 @@ class Ridge(Inference):
     @property
     def basis(self) -> Basis:
         return self.spectrum.basis
+
+    @property
+    def se_kind(self) -> str:
+        return self.sandwich.kind if self.sandwich else "classical"
 
     def path(self, rows: Callable[[], Rows]) -> tuple[Array, Array]:
         """Penalties and their leave-one-out errors. `rows` is asked only if none were searched."""
@@ -147,7 +153,7 @@ class Ridge(Inference):
         value, variance = self._centre(functions)
         lower = upper = value * np.nan
         if self.basis.df_resid:
-            *_, lower, upper = LeastSquares(self.basis, minimum_norm=True).estimate(
+            *_, lower, upper = LeastSquares(self.basis, self.sandwich, minimum_norm=True).estimate(
                 functions, level
             )
         return Estimates(

@@ -95,6 +95,11 @@ class Inference(ABC):
         return "classical"
 
     @property
+    def design_effect(self) -> float:
+        """How many times dependent rows or sampling weights inflate a variance, at most."""
+        return 1.0
+
+    @property
     def dropped(self) -> Array:
         """The aliased coefficients that this kind of fit leaves out."""
         return self.basis.aliased[:0]

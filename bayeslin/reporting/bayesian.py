@@ -177,6 +177,8 @@ class PosteriorDescription(Description[PosteriorInference]):
             return
         if allowance := posterior.allowance:
             yield from covariance_notes(model.names, allowance)
+            if model.specification.sigma:
+                yield "Under robust errors, the prior on σ bears on σ and R² alone."
             yield (
                 "The posterior's σ and R² have no intervals, and it has no evidence: those need "
                 "independent noise of one spread."

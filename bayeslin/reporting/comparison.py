@@ -48,6 +48,8 @@ class ComparisonDescription:
         )
         groups = {"Least squares": (1, 3), "Bayesian": (4, 6)}
         methods = f"Least squares: {self.ols.method()}. Bayesian: {self.bayes.method()}."
+        if self.bayes.weighting() != self.ols.weighting():
+            methods += f" The posterior has {self.bayes.weighting() or 'no weights'}."
         table = grid(self.ols.regression.design.names, columns, below, key, groups)
         return [Paragraph(f"{self.ols.size()}. {methods}"), table]
 

@@ -37,15 +37,22 @@ def explanation(differences: Differences) -> list[str]:
         sentences.append(
             f"{_effects(differences, left)} No one prior or assumption accounts for that alone."
         )
+    if differences.unlike.any():
+        sentences.append(
+            f"The data cannot separate {listed(np.array(names)[differences.unlike])}, and the two "
+            "fits settle that in different ways, so they are not compared there."
+        )
     if differences.agree and np.isfinite(ratio).any():
         moves, widens = (
             max(math.ceil(100 * np.nanmax(np.abs([0, *x]))), 1) / 100 for x in (shift, ratio - 1)
         )
         sentences.append(
-            f"The two fits agree: no estimate moves by more than {moves} standard errors, and no "
-            f"interval's width by more than {percent(widens)}. Rely on either."
+            f"The two fits agree{' elsewhere' * bool(differences.unlike.any())}: no estimate moves "
+            f"by more than {moves} standard errors, and no interval's width by more than "
+            f"{percent(widens)}. Rely on either."
         )
-    if (only_bayes := np.isnan(ratio) & np.isfinite(differences.bayes.lower)).any():
+    only_bayes = np.isnan(differences.ols.lower) & np.isfinite(differences.bayes.lower)
+    if only_bayes.any():
         sentences.append(
             f"Least squares has no interval for {listed(np.array(names)[only_bayes])} (see the "
             "notes). Rely on the posterior there only as far as you trust its priors and its noise."
@@ -89,6 +96,8 @@ def _cause(differences: Differences, cause: Cause, conflicts: Collection[str]) -
         return (
             f"a different noise model, with {listed(kinds[kind] for kind in posterior.noise_model)}"
         )
+    if cause.kind == "errors" and fit.se_kind == posterior.se_kind:
+        return f"that the two fits have {fit.se_kind} errors on different clusters or lags"
     if cause.kind == "errors":
         return (
             f"the kind of error: {fit.se_kind} in least squares, and {posterior.se_kind} in the "
@@ -118,6 +127,21 @@ def _cause(differences: Differences, cause: Cause, conflicts: Collection[str]) -
             f". It takes σ from {number(cause.sigma_without, 3)} to {number(posterior.sigma, 3)}"
         )
     return subject
+
+
+def _advice_on_errors(own: str, other: str) -> str:
+    """From the kinds of error in least squares and in the posterior."""
+    if own == other:
+        return "Rely on the fit whose clusters or lags span all the rows that are alike."
+    order = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC", "CR1", "CR2")
+    weaker, stronger = sorted((own, other), key=order.index)
+    choice = "least squares" if stronger == own else "the posterior"
+    if weaker[:2] == stronger[:2]:
+        return f"Rely on {choice}: {stronger} errors allow for leverage more fully than {weaker}."
+    return (
+        f"Rely on {choice}, if its {stronger} errors describe your rows: the other fit makes no "
+        "such allowance."
+    )
 
 
 def _advice(differences: Differences, conflicts: Collection[str]) -> str:
@@ -151,21 +175,12 @@ def _advice(differences: Differences, conflicts: Collection[str]) -> str:
             "needed."
         )
     if "errors" in kinds:
-        order = ("classical", "HC", "HA", "CR")
-        own, other = (
-            max(i for i, start in enumerate(order) if f.se_kind.startswith(start))
-            for f in (fit, posterior)
-        )
-        choice, kind = (
-            ("least squares", fit.se_kind) if own >= other else ("the posterior", posterior.se_kind)
-        )
-        return (
-            f"Rely on {choice}, if its {kind} errors describe your rows: the other fit makes no "
-            "such allowance."
-        )
+        return _advice_on_errors(fit.se_kind, posterior.se_kind)
     if kinds == {"sampler"}:
         return "Rely on least squares, which has no Monte Carlo error, or use the exact engine."
-    if subjects & stated or (stated and (not causes or "priors" in kinds)):
+    if not causes:
+        return "Rely on least squares, which assumes less."
+    if subjects & stated or (stated and "priors" in kinds):
         return (
             "Rely on the posterior, if your priors state what you knew before these data: it uses "
             "both."

@@ -68,6 +68,7 @@ def findings(fit: Description[Inference]) -> list[str]:
             "columns repeat others. Those in the table depend on which were left out."
         )
     if np.isfinite(fvu):
+        fvu = 1.0 if abs(1 - fvu) < 5e-5 else fvu
         what = "variance" if basis.centred else "mean square"
         sentences.append(
             f"Over {counted(basis.n, 'observation')}, the model accounts for {percent(1 - fvu)} of "

@@ -74,7 +74,7 @@ class LeastSquaresDescription(Description[LeastSquares]):
         elif not basis.df_resid:
             yield Alarm(
                 "There are no more rows than coefficients, so σ and the standard errors are "
-                "undefined. bl.bayes can still give intervals, from its priors."
+                "undefined. For independent rows, bl.bayes gives intervals from its priors."
             )
         elif basis.rank == basis.centred:
             yield "The model has no slopes, so F is undefined."
@@ -122,8 +122,9 @@ class RidgeDescription(Description[Ridge]):
         bias = "The penalty biases the coefficients by an unknown amount"
         if self.regression.basis.df_resid:
             yield (
-                f"{bias}, so their intervals are those of least squares, widened if need be to "
-                "hold the estimate."
+                f"{bias}, so their intervals are those of least squares with "
+                f"{covariance_phrase(self.inference.sandwich)}, widened if need be to hold the "
+                "estimate."
             )
         else:
             yield f"{bias}, and with no rows to spare they have no intervals. Predictions have."

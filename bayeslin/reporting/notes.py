@@ -107,10 +107,8 @@ def covariance_notes(names: Sequence[str], fit: LeastSquares) -> Iterator[str]:
     ):
         yield f"{few}. CR2 allows for that, with as few as {number(least, 2)} df."
     elif sandwich.df < count - 1:
-        yield (
-            f"{few}, and the model is too large for CR2. So CR1 has {sandwich.df} df, for its "
-            "effective clusters."
-        )
+        why = "CR2 is for one way" if sandwich.clusters[1:] else "the model is too large for CR2"
+        yield f"{few}, and {why}. So CR1 has {sandwich.df} df, for its effective clusters."
     elif sandwich.kind == "CR1" and count < FEW_CLUSTERS:
         yield f"{few}, so CR1 errors tend to be too small. CR2 allows for that, on one way."
 

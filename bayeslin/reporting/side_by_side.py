@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
+
 from bayeslin.errors import listed, require_choice, require_whole, unknown
 from bayeslin.moments.inference import Inference
 from bayeslin.render.document import Grid, Numeric
@@ -79,4 +81,7 @@ def _notes(
     if uncentred := [name for name, model in models.items() if not model.regression.basis.centred]:
         yield f"R² is uncentred for {listed(uncentred)}."
     if any(len(model.inference.dropped) for model in models.values()):
-        yield "NaN marks a column that is aliased with others."
+        yield "NaN for an estimate marks a column that is aliased with others."
+    known = (model.regression.coefficients(level) for model in models.values())
+    if any((np.isnan(each.lower) & ~np.isnan(each.value)).any() for each in known):
+        yield "NaN in brackets marks what the data leave undefined. The fit's notes say why."

@@ -15,6 +15,7 @@ from bayeslin.bayesian.presets import build_model
 from bayeslin.design.binding import bind_new
 from bayeslin.design.rows import Block
 from bayeslin.errors import BayeslinError, require_whole, warn
+from bayeslin.moments.linear_functions import LinearFunctions
 from bayeslin.moments.solution import Solution
 from bayeslin.reporting.bayesian import PosteriorDescription
 from bayeslin.results import labels
@@ -56,6 +57,8 @@ class Posterior(Result[PosteriorInference]):
         """One row for each draw, and one column for each coefficient."""
         posterior = self._regression.inference
         values = posterior.draws.coefficients(posterior.model)
+        if posterior.allowance:
+            values[:, posterior.allowance.is_undefined(LinearFunctions(posterior.basis))] = np.nan
         return labels.matrix(values, None, posterior.model.names, copy=False)
 
     @property

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RidgeFit(Result[Ridge]):
-    """A ridge fit. Its intervals come from the Normal prior that is equivalent to the penalty."""
+    """A ridge fit. Its `se` and predictions come from the Normal prior that equals the penalty."""
 
     _DESCRIPTION = RidgeDescription
 

@@ -8,7 +8,9 @@ import numpy as np
 from bayeslin.analysis.regression import Regression
 from bayeslin.analysis.selection.degree import Choice
 from bayeslin.design.formula.expressions import variables
+from bayeslin.design.row_mask import WEIGHT_ROLES
 from bayeslin.design.rows import Block, Rows
+from bayeslin.errors import listed
 from bayeslin.least_squares.folds import TEST, Folds
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.least_squares.solving import solve
@@ -48,12 +50,15 @@ class _Folded(Printable):
 
     @property
     def _method(self) -> str:
-        if self._folds.count is None:
-            return "leave-one-out"
-        if self._folds.in_order:
-            return f"{self._folds.count - 1} folds in time order"
-        grouped = "groups" in self._rows.builder.mask.roles
-        return f"{self._folds.count} folds{' of whole groups' * grouped}"
+        roles, count = self._rows.builder.mask.roles, self._folds.count
+        weights = listed(words for role, words in WEIGHT_ROLES.items() if role in roles)
+        if count is None:
+            method = "leave-one-out"
+        elif self._folds.in_order:
+            method = f"{count - 1} folds in time order"
+        else:
+            method = f"{count} folds{' of whole groups' * ('groups' in roles)}"
+        return f"{method}, with {weights}" if weights else method
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -171,7 +171,7 @@ LEAST_SQUARES = Section(
     covariance=COVARIANCE,
     noise=VARIANCE,
 )
-RIDGE = Section(Ridge, "penalty standardize searched")
+RIDGE = Section(Ridge, "penalty standardize searched covariance=sandwich", covariance=COVARIANCE)
 MODEL = Section(
     Model,
     "options=specification free gaussians stated sigma response_sd column_sds notes",

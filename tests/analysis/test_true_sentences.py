@@ -82,8 +82,10 @@ def test_checks_are_of_the_fit_asked_about():
     )
     assert not engel.check()["influential rows"].problem
     assert 0.75 < engel.r2 < bl.ols("foodexp ~ income", ROOT / "examples" / "engel.csv").r2
-    hills = bl.compare("time ~ dist + climb", dataset("MASS", "hills"), noise="student").check()
-    assert hills["influential rows"].message.startswith("Least squares: The fit leans on row 6")
+    races = dataset("MASS", "hills").set_index("rownames")
+    hills = bl.compare("time ~ dist + climb", races, noise="student").check()
+    assert "Least squares: The fit leans on row 'Bens of Jura'" in hills["influential rows"].message
+    assert "R² is 0.92 on the rows fitted" in hills["overfitting"].message
 
 
 def test_the_posteriors_r2_is_near_the_adjusted_one_on_pure_noise():
@@ -138,3 +140,71 @@ def test_standardized_slopes_are_those_of_standardised_variables(terms, mtcars):
     scaled = pd.DataFrame((numbers - numbers.mean()) / numbers.std())
     expected = bl.ols(f"mpg ~ {terms}", scaled).coef[1:]
     assert_allclose(bl.ols(f"mpg ~ {terms}", mtcars).standardized, expected)
+
+
+def survey(seed, n=200):
+    random = np.random.default_rng(seed)
+    x, noise = random.normal(size=(2, n))
+    return pd.DataFrame({"x": x, "y": x + noise, "w": random.lognormal(size=n)})
+
+
+def test_a_large_sampling_weight_does_not_make_an_outlier():
+    fits = (bl.ols("y ~ x", survey(seed), sampling_weights="w") for seed in range(100))
+    assert np.mean([not fit.check().ok for fit in fits]) < 0.05
+
+
+def test_every_fit_takes_sampling_weights_as_such():
+    options = {"formula": "y ~ x", "data": survey(0), "sampling_weights": "w"}
+    fits = {"ols": bl.ols(**options), "bayes": bl.bayes(**options, priors="reference")}
+    assert abs(bl.rank_models(fits)["diff"].min()) < 2
+    assert_allclose(bl.ridge(**options, penalty=1).interval(), fits["ols"].interval())
+    assert "sampling weights" in str(bl.cross_validate(**options))
+    mixed = bl.compare(bl.ols("y ~ x", survey(0), weights="w"), fits["bayes"])
+    assert "precision weights" in str(mixed) and "sampling weights" in str(mixed)
+    assert "kind of error" in mixed.explain()
+
+
+def test_a_robust_posteriors_r2_is_that_of_its_own_line(mtcars):
+    post = bl.bayes("mpg ~ wt", mtcars, priors={"wt": bl.Normal(0, 0.1)}, se="HC3")
+    assert post.r2 < 0.05 and post.sigma > 0.9 * post.residuals.std()
+
+
+def test_conflicts_under_robust_errors(mtcars):
+    post = bl.bayes("mpg ~ wt", mtcars, se="HC3", sigma=bl.Exponential(mean=0.05))
+    assert "prior on σ" in post.check()["prior conflict"].message
+    with pytest.warns(bl.BayeslinWarning, match="single cluster"):
+        post = bl.bayes("mpg ~ I(carb == 4)", mtcars, cluster="carb", priors=bl.Normal(30, 0.1))
+    assert not post.sensitivity().conflicts
+
+
+def test_robust_errors_are_never_dropped_in_silence():
+    values = np.random.default_rng(0).normal(size=(8, 12))
+    with pytest.raises(bl.BayeslinError, match="no more rows than coefficients"):
+        bl.bayes(values[:, 1:], values[:, 0], cluster=np.arange(8) // 2)
+
+
+def test_the_safer_kind_of_error_is_advised(mtcars):
+    formula = "mpg ~ wt + hp + disp"
+    both = bl.compare(bl.ols(formula, mtcars, se="HC0"), bl.bayes(formula, mtcars, se="HC3"))
+    assert both.explain().splitlines()[-1].startswith("Rely on the posterior: HC3")
+
+
+def test_a_coefficient_that_means_two_things_is_not_compared(mtcars):
+    both = bl.compare("mpg ~ wt + I(2 * wt)", mtcars, priors="independent")
+    assert np.isnan(both.table()["shift"]["wt"]) and "cannot separate wt" in both.explain()
+
+
+def test_clusters_are_not_taken_for_a_bend():
+    def problems(seed):
+        random, g = np.random.default_rng(seed), np.arange(300) // 10
+        x, shared = random.normal(size=(2, 30))[:, g]
+        return bl.ols(x, x + shared + random.normal(0, 0.5, 300), cluster=g).check().problems
+
+    faults = {"linearity", "constant variance", "normality", "influential rows", "shared trend"}
+    assert np.mean([bool(faults & set(problems(seed))) for seed in range(150)]) < 0.05
+
+
+def test_a_tight_prior_is_not_accused_of_overfitting():
+    X, y = sample(lambda X: 0, 50, 30)(np.random.default_rng(0))
+    assert bl.bayes(X, y).check()["overfitting"].problem
+    assert not bl.bayes(X, y, priors=bl.Normal(0, 0.03)).check()["overfitting"].problem

@@ -105,3 +105,12 @@ def test_options_that_clash(options, message, cars):
     for fit in (bl.bayes, bl.compare):
         with pytest.raises(bl.BayeslinError, match=message):
             fit(FORMULA, cars, **options)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_indefinite_covariance_keeps_each_coefficients_interval():
+    random, (g, h) = np.random.default_rng(0), np.divmod(np.arange(108), 9)
+    X, y = random.normal(size=(108, 9)), random.normal(size=108)
+    both = bl.compare(X, y, cluster=[g, h], priors="reference")
+    assert np.linalg.eigvalsh(both.ols.cov.dropna(how="all").dropna(axis=1))[0] < 0
+    np.testing.assert_allclose(both.bayes.interval(), both.ols.interval(), rtol=1e-6)

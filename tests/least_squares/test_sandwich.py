@@ -140,6 +140,15 @@ def test_a_row_of_leverage_one_spoils_only_what_rests_on_it(kind, factor):
     assert np.isnan(fit.f)
 
 
+@pytest.mark.parametrize("formula", ["y ~ x + z", "y ~ x + many"])
+def test_the_default_hac_depends_on_neither_blocks_nor_dropped_rows(formula):
+    data = table()
+    data.loc[[3, 70, 71], "x"] = np.nan
+    with small_blocks(7):
+        fit = bl.ols(formula, data, se="HAC", weights="w")
+    close(fit.cov, bl.ols(formula, data.dropna(subset="x"), se="HAC", weights="w").cov)
+
+
 @pytest.mark.parametrize("lags", [0, 1, 4, 149])
 def test_newey_west_lags(lags):
     with small_blocks(7):

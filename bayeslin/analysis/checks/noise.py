@@ -19,7 +19,8 @@ def constant_variance(regression: AnyRegression, sums: ResidualSums, fit: Infere
     variances = squares - means**2
     sds = np.sqrt(np.where(variances > 1e-9 * squares, variances, np.inf))
     change = (products - means * mean_size) / sds
-    best, p = strongest(change / np.sqrt(max(sums.powers[2] / n - mean_size**2, 1e-12) / df), df)
+    noise = max(sums.powers[2] / n - mean_size**2, 1e-12) * fit.design_effect
+    best, p = strongest(change / np.sqrt(noise / df), df)
     size = float(abs(change[best]) / mean_size)
     finding = partial(Finding, "constant variance", size=size, p=p)
     if p >= CHANCE or size <= 0.1:
@@ -44,28 +45,29 @@ def constant_variance(regression: AnyRegression, sums: ResidualSums, fit: Infere
     )
 
 
-def normality(sums: ResidualSums, is_student: bool) -> Finding:
+def normality(sums: ResidualSums, fit: Inference) -> Finding:
     """D'Agostino's K², from the sums of powers."""
     n, (mean, second, third, fourth) = sums.powers[0], sums.powers[1:5] / sums.powers[0]
     variance = max(second - mean**2, 1e-100)
     skew = (third - 3 * mean * second + 2 * mean**3) / variance**1.5
     excess = (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2 - 3
-    p = float(chdtrc(2, _z_skew(skew, n) ** 2 + _z_kurtosis(excess, n) ** 2)) if n >= 12 else np.nan
+    k2 = _z_skew(skew, n) ** 2 + _z_kurtosis(excess, n) ** 2 if n >= 12 else np.nan
+    p = float(chdtrc(2, k2 / fit.design_effect))
     finding = partial(Finding, "normality", size=float(max(abs(skew), abs(excess))), p=p)
     shape = f"skewness {number(skew, 2)}, excess kurtosis {number(excess, 2)}"
-    if is_student:
+    if "student" in fit.noise_model:
         return Finding("normality", False, "Not tested, since Student-t noise does not assume it.")
     if n < 12:
         return finding(False, f"Not tested, with so few rows ({shape}).")
     if not (p < CHANCE and (abs(skew) > 0.5 or abs(excess) > 1)):
         return finding(False, f"No departure that matters was found ({shape}).")
     rest = "; those for coefficients are little affected" if n >= 100 else ", as are p-values"
+    student = ' For heavy tails, use bl.bayes(..., noise="student").' * (fit.se_kind == "classical")
     return finding(
         True,
         f"The residuals are not normal ({shape}). Intervals for new observations are "
         f"unreliable{rest}.",
-        "Transform a skewed response, as with log(y). For heavy tails, use "
-        'bl.bayes(..., noise="student").',
+        f"Transform a skewed response, as with log(y).{student}",
     )
 
 
@@ -99,7 +101,8 @@ def autocorrelation(
     p = float(2 * ndtr(-beyond * np.sqrt(basis.df_resid)))
     finding = partial(Finding, "autocorrelation", size=r, p=p)
     if p >= CHANCE or abs(r) <= 0.1:
-        return finding(False, f"None that matters was found (r = {number(r, 2)} at lag 1).")
+        verdict = "None that matters was found" if abs(r) <= 0.1 else "Not clearly beyond chance"
+        return finding(False, f"{verdict} (r = {number(r, 2)} at lag 1).")
     remedy = 'For rows in time order, use se="HAC" with ols or bayes; for rows in groups, cluster=.'
     if trends:
         remedy = "See the shared trend, for which no kind of standard error is a remedy."

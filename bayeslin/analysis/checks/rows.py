@@ -30,7 +30,10 @@ def influential_rows(regression: AnyRegression, sums: ResidualSums, is_student: 
     limit = max(float(fdtri(basis.rank, basis.df_resid, 0.5)), 0.5, 30 / basis.n)
     p = min(1.0, 2 * basis.n * float(stdtr(basis.df_resid - 1, -outlier.score)))
     finding = partial(Finding, "influential rows", size=worst.score, p=p)
-    student = ' If the rows are real, try bl.bayes(..., noise="student").' * (not is_student)
+    is_robust = regression.inference.se_kind != "classical"
+    student = ' If the rows are real, try bl.bayes(..., noise="student").'
+    student *= not is_student and not is_robust
+    errors = f"{'classical ' * is_robust}standard errors"
 
     has_outlier = not is_student and p < CHANCE and outlier.score**2 > 0.02 * basis.df_resid
     stray = (
@@ -47,18 +50,18 @@ def influential_rows(regression: AnyRegression, sums: ResidualSums, is_student: 
         message = (
             f"The fit leans on {_places([row.place for row in heavy])}: Cook's distance is up to "
             f"{number(heavy[0].score, 2)}, so one row moves the estimates by about "
-            f"{number((heavy[0].score * basis.rank) ** 0.5, 2)} standard errors."
+            f"{number((heavy[0].score * basis.rank) ** 0.5, 2)} {errors}."
         )
         if has_outlier and outlier.position not in {row.position for row in heavy}:
             message += f" {stray}"
         return finding(True, message, _LOOK + student)
-    if "counts" not in regression.solution.roles and (
+    if not {"counts", "sampling_weights"} & regression.solution.roles.keys() and (
         group := _remote_group(regression, sums, limit)
     ):
         message = (
             f"The fit leans on {_places(group[0])} together. Their predictors are extreme, they "
             f"are at odds with the other rows, and they move the estimates by about "
-            f"{number(group[1], 2)} standard errors."
+            f"{number(group[1], 2)} {errors}."
         )
         remedy = (
             "A bend may account for them. If not, see what changes without them. Student-t noise "
@@ -79,10 +82,10 @@ def influential_rows(regression: AnyRegression, sums: ResidualSums, is_student: 
 
 def _places(places: list[str]) -> str:
     """What they share after their numbers, such as the file's name, is said once."""
-    heads, tails = zip(
-        *(re.split(r"(?<=\d)(?= |$)", f"{p} ", maxsplit=1) for p in places), strict=True
-    )
-    return listed(heads, 5) + tails[0].rstrip() if len(set(tails)) == 1 else listed(places, 5)
+    tail = found[0] if (found := re.search(r" \(counting from 0\)$| of \S+$", places[0])) else ""
+    if not all(place.endswith(tail) for place in places):
+        return listed(places, 5)
+    return listed((place.removesuffix(tail) for place in places), 5) + tail
 
 
 def _remote_group(

@@ -52,13 +52,15 @@ def linearity(regression: AnyRegression, sums: ResidualSums) -> Finding:
     gain, t = (
         np.append(own[1:], more) for own, more in zip(_curves(basis, sums), crossed, strict=True)
     )
-    best, p = strongest(t, basis.df_resid - 1)
+    best, p = strongest(t / regression.inference.design_effect**0.5, basis.df_resid - 1)
     if t[2:].max(initial=0) > 0.9 * t[best]:  # a named column is the more useful answer
         best = 2 + int(t[2:].argmax())
     finding = partial(Finding, "linearity", size=float(gain[best]), p=p)
     names = column_names(regression, curved_columns(regression))
     columns = column_names(regression, crossed_columns(regression))
     if p >= CHANCE or gain[best] <= 0.01:
+        if not gain.any():
+            return finding(False, "Not tested, since the model leaves no bend to try.")
         which = f" of the first {MOST_CROSSED}" * (len(columns) > MOST_CROSSED)
         tried = f"the square and cube of each numeric column, and the product of each pair{which}"
         return finding(False, f"No bend that matters was found, on trying {tried}.")
@@ -72,12 +74,12 @@ def linearity(regression: AnyRegression, sums: ResidualSums) -> Finding:
         )
         return finding(True, f"{message} {biased}", f"Add the interaction {':'.join(terms)}.")
     where = names[(best - 2) % len(names)] if best > 1 else "the fitted value"
-    term, degree = where if where.isidentifier() else "x", 2 + (best == 1 or best >= 2 + len(names))
+    degree = 2 + (best == 1 or best >= 2 + len(names))
+    curves = f"poly({where}, {degree}), bs({where}, df=4)" if best > 1 else "poly or bs in a column"
     return finding(
         True,
         f"The residuals curve with {where}: a bend would take {share}. {biased}",
-        f"Try poly({term}, {degree}), bs({term}, df=4), a log or an interaction; bl.select_degree "
-        "chooses a degree.",
+        f"Try {curves}, a log or an interaction; bl.select_degree chooses a degree.",
     )
 
 
@@ -137,12 +139,18 @@ def overfitting(regression: AnyRegression, sums: ResidualSums) -> Finding:
     figures = (
         f"R² is {number(r2, 2)} on the rows fitted, and {number(held_out, 2)} on rows left out"
     )
-    if basis.rank - 1 < max(6, 0.1 * basis.n) or r2 - held_out < 0.25 or held_out > r2 / 2:
+    is_overfit = basis.rank - 1 >= max(6, 0.1 * basis.n) and held_out <= min(r2 - 0.25, r2 / 2)
+    if regression.inference.interval_kind == "credible":
+        moved = basis.unshifted_root @ regression.inference.departure
+        own, figures = r2 - moved @ moved / basis.tss, f"Least squares' {figures}"
+        if is_overfit and own < 0.75 * r2:
+            return finding(False, f"{figures}. The priors hold this line's to {number(own, 2)}.")
+    if not is_overfit:
         return finding(False, f"{figures}.")
     return finding(
         True,
         f"{figures}, so most of the fit is to noise.",
-        "Use fewer terms or more rows, or shrink with bl.ridge or a prior.",
+        "Use fewer terms or more rows, or shrink harder, with bl.ridge or a tight prior.",
     )
 
 
@@ -151,7 +159,8 @@ def collinearity(regression: AnyRegression) -> Finding:
     if len(basis.aliased):
         names = listed(design.names[j] for j in basis.aliased)
         message = f"Other columns determine {names} exactly, so the data cannot separate them."
-        return Finding("collinearity", True, message, "Leave one out, or use bl.ridge.", np.inf)
+        remedy = "Leave one out. Only a ridge penalty or a prior can share an effect among them."
+        return Finding("collinearity", True, message, remedy, np.inf)
     inflation = _inflation(regression)
     worst = max(inflation.values(), default=1.0)
     finding = partial(Finding, "collinearity", size=worst)
@@ -163,9 +172,10 @@ def collinearity(regression: AnyRegression) -> Finding:
     return finding(
         True,
         f"The other terms nearly determine {listed(t for t, v in inflation.items() if v > 10)} "
-        f"(variance inflation up to {number(worst, 3)}), so standard errors are up to "
+        f"(variance inflation up to {number(worst, 3)}), so least squares' errors are up to "
         f"{number(worst**0.5, 2)} times as large as otherwise. Predictions are not harmed.",
-        "Combine or drop terms, test them together, or use bl.ridge or an informative prior.",
+        "Combine or drop terms, or test them together. A ridge penalty or a prior steadies the "
+        "estimates.",
     )
 
 

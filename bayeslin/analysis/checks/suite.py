@@ -75,11 +75,11 @@ def _check(regression: AnyRegression) -> list[Finding]:
         findings = [
             structure.linearity(working, sums),
             noise.constant_variance(working, sums, inference),
-            noise.normality(sums, is_student),
+            noise.normality(sums, inference),
             noise.autocorrelation(working, sums, inference.se_kind, trends.problem),
             trends,
             structure.collinearity(regression),
-            structure.overfitting(working, sums),
+            structure.overfitting(regression, residual_sums(regression)),
             rows.influential_rows(working, sums, is_student),
             rows.missing_codes(working, sums),
         ]

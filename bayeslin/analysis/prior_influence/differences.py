@@ -65,7 +65,13 @@ class Differences:
                 (other.upper - other.lower) / (ols.upper - ols.lower),
             ]
         )
-        return np.where(np.isfinite(both), both, np.nan)
+        return np.where(np.isfinite(both) & ~self.unlike, both, np.nan)
+
+    @cached_property
+    def unlike(self) -> Array:
+        """Coefficients that mean another thing in each fit, since one drops aliased columns."""
+        same = np.array_equal(self.fit.inference.dropped, self.posterior.inference.dropped)
+        return np.asarray(~LinearFunctions(self.fit.basis).estimable & (not same))
 
     @cached_property
     def shift_and_ratio(self) -> Array:
@@ -133,14 +139,9 @@ class Differences:
                 causes.append(Cause(kind, gaps - self._gaps(other), subjects, other.sigma))
 
         fit = self.fit.inference
+        same_scale = fit.basis.mean_weight == model.basis.mean_weight
         if allowance is not fit and (fit.sandwich or allowance):
-            without(
-                "errors",
-                model,
-                replace(fit, basis=model.basis)
-                if fit.basis.mean_weight == model.basis.mean_weight
-                else fit,
-            )
+            without("errors", model, replace(fit, basis=model.basis) if same_scale else fit)
         if model.sigma != PowerLaw() and not allowance:
             without("sigma", replace(model, sigma=PowerLaw()), None)
         for subjects in _prior_groups(model):

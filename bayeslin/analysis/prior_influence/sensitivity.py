@@ -91,18 +91,28 @@ def _tips(scales: Array, estimates: Estimates, level: float, prior: str) -> Iter
 def prior_conflicts(posterior: PosteriorInference) -> dict[str, str]:
     """By its subject, a sentence for each prior under which least squares would be a surprise."""
     model, sampling = posterior.model, posterior.sampling
-    if posterior.allowance:
-        robust = RobustPosterior(model, sampling, posterior.allowance)
-        model = robust.working_model(robust.least_df)
-    return dict(_conflicts(model, sampling, posterior.noise_model, posterior.allowance is not None))
+    if not model.basis.rss:
+        return {}
+    sigma = (model.basis.rss / model.basis.df_resid) ** 0.5
+    if allowance := posterior.allowance:
+        robust = RobustPosterior(model, sampling, allowance)
+        found = dict(_conflicts(robust.working_model(robust.least_df), sampling, is_robust=True))
+        undefined = allowance.is_undefined(LinearFunctions(model.basis))
+        for j in np.flatnonzero(undefined):  # with no error, nothing is a surprise
+            found.pop(model.names[j], None)
+    else:
+        found = dict(_conflicts(model, sampling, is_robust=False))
+    # Under other noise, σ is another quantity.
+    if not posterior.noise_model and _sigma_conflicts(model, sigma):
+        found["σ"] = (
+            f"The prior on σ, {model.sigma}, conflicts with the data, which alone put it at "
+            f"{number(sigma)}."
+        )
+    return found
 
 
-def _conflicts(
-    model: Model, sampling: Sampling, noise: tuple[str, ...], is_robust: bool
-) -> Iterator[tuple[str, str]]:
+def _conflicts(model: Model, sampling: Sampling, is_robust: bool) -> Iterator[tuple[str, str]]:
     basis = model.basis
-    if not basis.rss:
-        return
     sigma = (basis.rss / basis.df_resid) ** 0.5
     errors = sigma * np.linalg.norm(basis.coef_map, axis=1)
 
@@ -138,14 +148,6 @@ def _conflicts(
         ).mean()
         if 2 * min(below, 1 - below) < CONFLICT:
             yield model.names[j], sentence(model.names[j])
-    if not noise and _sigma_conflicts(model, sigma):  # under other noise, σ is another quantity
-        yield (
-            "σ",
-            (
-                f"The prior on σ, {model.sigma}, conflicts with the data, which alone put it at "
-                f"{number(sigma)}."
-            ),
-        )
 
 
 def _sigma_conflicts(model: Model, sigma: float) -> bool:

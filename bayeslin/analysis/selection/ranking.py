@@ -127,7 +127,8 @@ def _bayes_factors(
     if not all(np.isfinite(posterior.log_evidence) for posterior in posteriors):
         if wanted:
             raise BayeslinError(
-                "Bayes factors need posteriors with Gaussian noise and proper Normal priors."
+                "Bayes factors need posteriors with Gaussian noise, classical errors and proper "
+                "Normal priors."
             )
         return {}
     stated = [_states_every_slope(posterior.model) for posterior in posteriors]

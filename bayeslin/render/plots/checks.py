@@ -40,13 +40,13 @@ def residuals(
     shape, normal, spread, influence = sheet.axes
     residual = "Standardised residual"
     for panel, x, y, *labels in (
-        (shape, fitted, errors, "Regression value", residual, "Residuals against fitted"),
+        (shape, fitted, errors, "Fitted value", residual, "Residuals against fitted"),
         (normal, quantiles, np.sort(errors), "Normal quantile", residual, "Normal Q–Q"),
         (
             spread,
             fitted,
             abs(errors) ** 0.5,
-            "Regression value",
+            "Fitted value",
             "√|standardised residual|",
             "Spread",
         ),

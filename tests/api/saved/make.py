@@ -28,6 +28,7 @@ models = {
     "survey": bl.compare(line, cars, sampling_weights="gear", cluster="carb"),
     "series": bl.bayes(line, cars, se="HAC", priors={"wt": bl.Laplace(0, 5)}, **small),
     "ridge": bl.ridge("mpg ~ . - model", cars),
+    "survey-ridge": bl.ridge(line, cars, sampling_weights="gear"),
     "exact": bl.bayes(line, cars, priors={"wt": bl.Normal(-5, 1)}, sigma=bl.HalfCauchy(2)),
     "default": bl.bayes(line, cars),
     "comparison": bl.compare(line, cars, se="HC3", priors="reference"),
