@@ -129,10 +129,14 @@ def _watched(basis: Basis, design: Design, ways: int) -> Array:
     """The coefficients whose effective number of clusters, 1/Σ(each cluster's share)², is counted.
 
     The levels of a large factor are there to absorb variation. They are left out of a wide model,
-    and under two ways, where one df serves every coefficient.
+    and under two ways, where one df serves every coefficient. So is what their reference level has.
     """
     is_every = design.width <= 100 and ways == 1
     columns = np.arange(design.width) if is_every else design.dense_columns[:-1]
+    coded = {q.factor for p in design.products if p.is_coded for q in p.pieces}
+    if coded and ways > 1:
+        shared = [p.start for p in design.products if coded & {q.factor for q in p.pieces}]
+        columns = np.setdiff1d(columns, [0, *shared])
     return np.intersect1d(design.coefficient_of(columns), basis.solved)
 
 

@@ -35,6 +35,16 @@ class Domain:
             {name: _extremes(np.asarray(block.rows.columns[name])) for name in names}, leverage
         )
 
+    @classmethod
+    def of_shifted(cls, design: Design, block: Block, shift: Array) -> "Domain":
+        """An array's ranges are quickest to take from the block, with room for its rounding."""
+        if design.array_names is None:
+            return cls.of(design, block)
+        x, centre = block.xy.values[1:-1], shift[1:-1]
+        low, high = x.min(axis=1), x.max(axis=1)
+        slack = 1e-15 * (np.abs(centre) + np.maximum(-low, high))
+        return cls({"X": (centre + low - slack, centre + high + slack)})
+
     def excludes(self, block: Block, leverage: Array) -> Array:
         outside = leverage > self.leverage * (1 + 1e-6)
         for name, (low, high) in self.ranges.items():

@@ -148,10 +148,9 @@ class Result[I: Inference](Printable):
         work = partial(predictions.predict_all, regression.detached(), level=level)
         parts = list(rows.map(work, regression.basis.shift, empty=True))
         values = np.hstack([np.empty((5, 0)), *(part.values for part in parts)])
-        table = labels.matrix(values.T, rows.source.index, Prediction._fields, copy=False)
-        table["extrapolated"] = np.concatenate(
-            [np.empty(0, bool), *(part.extrapolated for part in parts)]
-        )
+        beyond = np.concatenate([np.empty(0, bool), *(part.extrapolated for part in parts)])
+        columns = dict(zip(Prediction._fields, values, strict=True), extrapolated=beyond)
+        table = labels.frame(columns, rows.source.index, copy=False)
         inestimable = sum(part.inestimable for part in parts)
         table.attrs["notes"] = predictions.prediction_notes(regression, rows, inestimable)
         table.attrs["scale"] = regression.design.response

@@ -29,10 +29,13 @@ def series(values: Array | Sequence[float], names: Any, name: str | None = None)
     return pd.Series(np.array(values), index, name=name, copy=False)
 
 
-def frame(columns: Mapping[str, Any], names: Any = None) -> DataFrame:
+def frame(columns: Mapping[str, Any], names: Any = None, copy: bool = True) -> DataFrame:
     import pandas as pd
 
-    return pd.DataFrame(dict(columns), list(names) if isinstance(names, tuple) else names)
+    rows = list(names) if isinstance(names, tuple) else names
+    table = pd.DataFrame(dict(enumerate(columns.values())), rows, copy=copy)
+    table.columns = _index(tuple(columns)).view()
+    return table
 
 
 def matrix(values: Array, rows: Any, columns: Any, copy: bool = True) -> DataFrame:

@@ -251,3 +251,11 @@ def test_every_shape_of_file(reference, tmp_path):
             assert_allclose(fit.coef, LINE, err_msg=path.name)
     for skip in ([11], [12], [12, 13], [1, 11, 12, 13]):
         assert bl.ols("y ~ x", bl.File(reference / "shapes" / "two-tables.csv", skip=skip)).n == 8
+
+
+def test_a_fit_knows_the_ranges_of_an_array_that_was_overwritten():
+    X = np.random.default_rng(0).normal(5, 1, (500_000, 3))
+    fit, kept = bl.ols(X, X.sum(axis=1) + X[::-1, 0]), X.copy()
+    X[:] = 0
+    new = np.array([kept.min(axis=0), kept.max(axis=0), kept.max(axis=0) + 1e-9])
+    assert fit.predict(new).extrapolated.tolist() == [False, False, True]
