@@ -70,10 +70,11 @@ def predictive_sd(regression: AnyRegression, X: Array) -> Array:
 def prediction_notes(regression: AnyRegression, rows: Rows, inestimable: int) -> list[str]:
     found = list(rows.source.notes)
     if np.isinf(regression.domain.leverage):
+        sampled = ", in a sample of them" * bool(regression.design.array_names)
         found.append(
             "The rows of the fit had gone before their leverage was measured, so `extrapolated` "
             + (
-                "goes by each column's range alone."
+                f"goes by each column's range alone{sampled}."
                 if regression.domain.ranges
                 else "is unknown, and false."
             )

@@ -9,6 +9,8 @@ from bayeslin.arrays import Array
 from bayeslin.design.model_spec import Design
 from bayeslin.design.rows import Block
 
+ARRAY_STRIDE = 101
+
 
 @dataclass(frozen=True)
 class Domain:
@@ -36,14 +38,12 @@ class Domain:
         )
 
     @classmethod
-    def of_shifted(cls, design: Design, block: Block, shift: Array) -> "Domain":
-        """An array's ranges are quickest to take from the block, with room for its rounding."""
+    def at_first_pass(cls, design: Design, block: Block) -> "Domain":
+        """An array's are those of a sample, since all its rows would add a quarter to the fit."""
         if design.array_names is None:
             return cls.of(design, block)
-        x, centre = block.xy.values[1:-1], shift[1:-1]
-        low, high = x.min(axis=1), x.max(axis=1)
-        slack = 1e-15 * (np.abs(centre) + np.maximum(-low, high))
-        return cls({"X": (centre + low - slack, centre + high + slack)})
+        sample = np.asarray(block.rows.columns["X"])[::-ARRAY_STRIDE].T.astype(float, order="C")
+        return cls({"X": (sample.min(axis=1), sample.max(axis=1))})
 
     def excludes(self, block: Block, leverage: Array) -> Array:
         outside = leverage > self.leverage * (1 + 1e-6)

@@ -156,8 +156,7 @@ def accumulate(rows: Rows, shift: Array | None = None, *, precise: bool = False)
     take_ranges = rows.source.may_vanish
 
     def work(block: Block) -> Moments:
-        taken = take_ranges and len(block)
-        ranges = Domain.of_shifted(design, block, common * (not precise)) if taken else None
+        ranges = Domain.at_first_pass(design, block) if take_ranges and len(block) else None
         counts = RowCounts.of(block, ranges)
         moments = block_moments(block.xy, block.mass, counts, common, precise)
         return replace(moments, rounding=Rounding.of(design, block)) if precise else moments

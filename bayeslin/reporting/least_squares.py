@@ -78,13 +78,10 @@ class LeastSquaresDescription(Description[LeastSquares]):
             )
         elif basis.rank == basis.centred:
             yield "The model has no slopes, so F is undefined."
+        if not inference.sandwich:
+            return
         yield from covariance_notes(names, inference)
-        if (
-            inference.sandwich
-            and basis.rss
-            and basis.rank > basis.centred
-            and np.isnan(inference.overall.f)
-        ):
+        if basis.rss and basis.rank > basis.centred and np.isnan(inference.overall.f):
             yield (
                 f"F is undefined: the {inference.se_kind} covariance cannot test all slopes at "
                 "once."

@@ -24,6 +24,8 @@ class Alarm(str):
 
 
 def dropped_note(dropped: Mapping[str, int]) -> list[str]:
+    if not dropped:
+        return []
     lost = {cause: count for cause, count in dropped.items() if cause not in (SET_ASIDE, ANY_CAUSE)}
     causes = listed((f"{count:,} with {cause}" for cause, count in lost.items()), 12)
     total = dropped.get(ANY_CAUSE, 0)
