@@ -106,10 +106,16 @@ class Spectrum:
             squares = u * u * weights[at]
             leverage = squares.sum(axis=0) + of_intercept * weights[at]
             # Rounding in u cancels below, as long as the residuals are formed from u too.
-            residuals, free = y[at] - self.effects @ u, np.abs(1 - leverage) > 1 - FULL_LEVERAGE
-            errors = to_residual @ np.vstack([u, residuals * free])
+            errors = to_residual @ np.vstack([u, y[at] - self.effects @ u])
+            slack = to_slack @ np.vstack([squares, 1 - leverage])
+            if (full := np.abs(1 - leverage) <= 1 - FULL_LEVERAGE).any():
+                # Such a row's own e and 1 − h may be rounding, which would swamp a slight penalty.
+                added = removed @ squares[:, full]
+                own = removed * self.effects @ u[:, full]
+                errors[:, full] = np.where(added < 1e-4, own, errors[:, full])
+                slack[:, full] = np.where(added < 1e-4, added, slack[:, full])
             with np.errstate(invalid="ignore"):  # leverage 1 and no penalty
-                errors /= to_slack @ np.vstack([squares, (1 - leverage) * free])
+                errors /= slack
             yield at, errors
 
     def loo_error(self, rows: Rows, penalties: Array) -> Array:
