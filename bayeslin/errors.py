@@ -1,4 +1,4 @@
-"""CovarianceChoice that a user can mend, and the warning for numbers that should not be trusted."""
+"""Errors that a user can mend, and the warning for numbers that should not be trusted."""
 
 import difflib
 import importlib

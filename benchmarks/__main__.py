@@ -4,13 +4,14 @@ import argparse
 import logging
 import warnings
 
-from benchmarks import bayesian, calibration, features, least_squares, processes
+from benchmarks import bayesian, calibration, features, least_squares, panels, processes
 from benchmarks.harness import run
 
 GROUPS = {
     "headline": least_squares.headline,
     "untuned": least_squares.untuned,
     "robust": least_squares.robust,
+    "panels": panels.panels,
     "features": features.features,
     "interfaces": features.interfaces,
     "bayesian": bayesian.in_process,

@@ -42,7 +42,7 @@ class Effects:
     is_single: bool  # no groups, and no list of values
 
 
-def _predictor(design: Design, name: str) -> str:
+def _predictor(design: Design, name: str, is_fixed: bool = False) -> str:
     if not isinstance(name, str):
         raise BayeslinError(f"Name one column at a time, as text, and not {name!r}.")
     names = design.array_names or design.formula.predictors
@@ -51,6 +51,11 @@ def _predictor(design: Design, name: str) -> str:
     ]
     if name not in names and name in design.codings and wrapped:
         return variables(wrapped[0])[0]  # "C(g)" for g
+    if design.formula.absorbed and name in design.formula.grouping_columns and not is_fixed:
+        raise BayeslinError(
+            f"The effects of {name} are absorbed, so it has no slope or contrast. See "
+            "group_effects(), or write it before the '|'."
+        )
     if name not in names:
         raise unknown("predictor", str(name), names)
     return name
@@ -212,7 +217,8 @@ def _average(
     if not isinstance(at, Mapping | None):
         raise BayeslinError("at= takes columns and values, as in at={'z': [0, 1]}.")
     given = {
-        _predictor(design, n): [v] if np.ndim(v) == 0 else list(v) for n, v in (at or {}).items()
+        _predictor(design, n, True): [v] if np.ndim(v) == 0 else list(v)
+        for n, v in (at or {}).items()
     }
     grid = list(product(*given.values()))
     settings = [
@@ -232,7 +238,7 @@ def _average(
             )
         return sums
 
-    sums = rows.reduce(work, add_by_key, None)
+    sums = rows.absorbing(None).reduce(work, add_by_key, None)  # the effects cancel
     declared = factor_levels(design, by) if by else None
     ordered = declared or sorted(sums, key=level_order)
     groups = [group for group in ordered if group in sums]

@@ -160,9 +160,18 @@ def probability(regression: Regression[PosteriorInference], event: str) -> float
     return float(np.any([part.all(axis=1) for part in parts], axis=0).mean())
 
 
+def _of_term_or_equations(regression: AnyRegression, text: str) -> list[Array]:
+    design = regression.design
+    if not isinstance(text, str) or text in design.names or not (term := design.term_named(text)):
+        return equations(text, design.names)
+    own = design.coefficient_of(np.array(design.terms[term]))
+    kept = np.setdiff1d(own, regression.inference.dropped)
+    return [np.eye(1, len(design.names) + 1, j)[0] for j in (kept if len(kept) else own)]
+
+
 def joint_test(regression: Regression[LeastSquares], texts: Any) -> FTest:
     texts, inference = [texts] if isinstance(texts, str) else list(texts), regression.inference
-    forms = np.array([form for text in texts for form in equations(text, regression.design.names)])
+    forms = np.array([form for text in texts for form in _of_term_or_equations(regression, text)])
     if not len(forms) or not forms[:, :-1].any(axis=1).all():
         raise BayeslinError("Each hypothesis must name a coefficient, as in ['a = 0', 'b = c'].")
     functions = functions_of(regression, forms)

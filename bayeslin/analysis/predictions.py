@@ -21,15 +21,39 @@ def predict_block(regression: AnyRegression, block: Block, level: float) -> tupl
     values, leverage = np.empty((5, len(block))), np.empty(len(block))
     if not len(block):
         return values, leverage
+    absorbed, weights = block.absorbed_leverage, np.broadcast_to(noise.weights, len(block))
     for at in x.portions():
         functions = LinearFunctions.of_rows(basis, x[at])
-        weights = noise.weights[at] if isinstance(noise.weights, np.ndarray) else noise.weights
         scales = None if noise.scale_columns is None else noise.scale_columns[:, at]
-        values[:, at] = regression.predict(functions, Noise(weights, scales), level)
+        if block.absorbed:
+            # The error of a row's effects is independent of the slopes', as more noise would be.
+            own = Noise(1 / (1 / weights[at] + absorbed[at]))
+            values[:, at] = regression.predict(functions, own, level)
+            values[1:3, at] = regression.predict(functions, Noise(1 / absorbed[at]), level)[3:]
+        else:
+            own = Noise(weights[at] if np.ndim(noise.weights) else noise.weights, scales)
+            values[:, at] = regression.predict(functions, own, level)
         leverage[at] = np.where(functions.estimable, functions.squared_length, np.inf)
+    if block.absorbed and block.absorbed.codes:
+        values[_unknown_bounds(regression)[0]] = np.nan
+        values[:, ~block.absorbed.are_connected] = np.nan
+        leverage[~block.absorbed.are_connected] = np.inf
     if block.offset is not None:
         values += block.offset
     return values, leverage
+
+
+def _unknown_bounds(regression: AnyRegression) -> tuple[slice, str]:
+    """Which of a prediction's bounds absorbed effects leave undefined, and why."""
+    absorption, kind = regression.design.absorption, regression.inference.se_kind
+    if absorption and not absorption.crossing.has_leverage:
+        return slice(1, 5), f"The intervals need leverage, and are NaN. {absorption.limit}"
+    if absorption and kind in ("HAC", "CR1", "CR2"):
+        return slice(1, 3), (
+            f"The mean has no interval, since {kind} errors do not cover the absorbed effects. "
+            "That for a new observation takes the noise within a level to be independent."
+        )
+    return slice(0), ""
 
 
 class Predicted(NamedTuple):
@@ -44,11 +68,9 @@ def predict_all(regression: AnyRegression, block: Block, level: float) -> Predic
     size, kept = block.rows.chunk.size, block.rows.kept
     values, leverage = predict_block(regression, block, level)
     outside = regression.domain.excludes(block, leverage) if len(block) else leverage > 0
-    unbounded = block.x[np.isnan(values[1])] if len(regression.basis.aliased) else block.x[:0]
-    functions = (
-        LinearFunctions.of_rows(regression.basis, unbounded[at]) for at in unbounded.portions()
-    )
-    inestimable = sum(int(np.count_nonzero(~part.estimable)) for part in functions)
+    inestimable = int(np.isinf(leverage).sum())
+    if len(regression.basis.aliased):  # a prior may determine what the data do not
+        inestimable = int((np.isinf(leverage) & np.isnan(values[1])).sum())
     if kept is None:
         return Predicted(values, outside, inestimable)
     every, flags = np.full((5, size), np.nan), np.zeros(size, dtype=bool)
@@ -81,13 +103,18 @@ def prediction_notes(regression: AnyRegression, rows: Rows, inestimable: int) ->
         )
     if regression.design.transforms_response:
         found.append(f"The predictions are on the scale of {regression.design.response}.")
+    found += filter(None, [_unknown_bounds(regression)[1]])
+    if regression.design.absorption and regression.design.absorption.veto:
+        found.append("A row is NaN if its level was dropped from the fit as a singleton.")
     if "weights" in regression.solution.roles and "weights" not in rows.builder.mask.roles:
         mean = number(regression.basis.mean_weight)
         found.append(f"No weights were given, so each new observation has the mean weight, {mean}.")
     if inestimable:
         subject = f"The mean is not estimable for {counted(inestimable, 'row')}"
         cause = "such rows break a relation among columns that held in all the rows of the fit"
-        if len(regression.inference.dropped):
+        if regression.design.absorption:
+            cause += ", or join levels that no chain of those rows connects"
+        if len(regression.inference.dropped) or regression.design.absorption:
             found.append(f"{subject}, so it is NaN: {cause}.")
             warn(found[-1])
         else:

@@ -83,3 +83,12 @@ class Regression[I: Inference]:
 
 
 type AnyRegression = Regression[Inference]
+
+
+def within_fvu(regression: AnyRegression) -> float:
+    """The share that the fit's line leaves of what absorbed effects leave, or NaN with none."""
+    basis = regression.basis
+    if not (basis.absorbed_df and basis.within_tss):
+        return np.nan
+    moved = basis.root @ regression.inference.departure
+    return float((basis.rss + moved @ moved) / basis.within_tss)

@@ -61,7 +61,7 @@ def block_of(
     response: bool,
 ) -> Block:
     size = len(next(iter(columns.values())))
-    builder = replace(regression.rows("").builder, response=response)
+    builder = replace(regression.rows("").builder, response=response, at_average=not response)
     return builder.build(
         UsableRows(Chunk(columns, 0, size), columns, extras, size), regression.basis.shift
     )

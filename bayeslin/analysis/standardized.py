@@ -25,6 +25,9 @@ def standardized_slopes(design: Design, basis: Basis, coef: Array) -> Array:
     per_df = (basis.n / max(basis.n - 1, 1)) ** 0.5 / root_weight
     sds = basis.column_lengths[columns] * per_df
     means = (basis.shift[:-1] + basis.root[0] / root_weight)[columns] * basis.centred
+    if absorption := design.absorption:
+        sds = np.asarray(absorption.lengths)[:-1] * per_df
+        means = (np.asarray(absorption.shift)[1:] + absorption.means)[:-1]
     slopes, monomials = coef * sds, _monomials(design)
     place = {monomial: j for j, monomial in enumerate(monomials)}
     whole = {
@@ -32,7 +35,7 @@ def standardized_slopes(design: Design, basis: Basis, coef: Array) -> Array:
         for j, m in enumerate(monomials)
         if sum(k for _, k in m) > 1
     }
-    products = {j: terms for j, terms in whole.items() if terms and basis.centred}
+    products = {j: terms for j, terms in whole.items() if terms and basis.has_mean}
     slopes[list(products)] *= 0
     for j, terms in products.items():
         for lower, multiple in terms.items():

@@ -13,6 +13,7 @@ from bayeslin.analysis.selection.nested import nested
 from bayeslin.api.options import choose_covariance
 from bayeslin.design import limits
 from bayeslin.design.binding import ModelFrame, bind
+from bayeslin.design.formula.parser import parse_formula
 from bayeslin.design.rows import Rows
 from bayeslin.errors import BayeslinError, require_choice, require_whole
 from bayeslin.least_squares.cross_validation import held_out_scores
@@ -40,9 +41,16 @@ def _with_folds(
         if roles["groups"] is not None:
             raise BayeslinError("Give each row's fold or its group, and not both.")
         folds, roles["groups"] = "loo", folds
-    frame = bind(*model[:2], roles, intercept=model[2], missing=missing)
+    if roles["order"] is None and in_order and _has_lags(model[0]):
+        roles["order"] = True
+    frame = bind(*model[:2], roles, intercept=model[2], missing=missing, for_folds=True)
+    frame.require_no_absorbed("Cross-validation")
     rows = frame.rows().positioned()
     return frame, rows, plan_folds(rows, folds, test, seed, in_order)
+
+
+def _has_lags(formula: Any) -> bool:
+    return isinstance(formula, str) and bool(parse_formula(formula).lags)
 
 
 def cross_validate(
@@ -53,6 +61,7 @@ def cross_validate(
     folds: Any = 10,
     groups: Any = None,
     order: Any = None,
+    panel: Any = None,
     seed: int | None = None,
     weights: Any = None,
     counts: Any = None,
@@ -65,10 +74,11 @@ def cross_validate(
     groups: a column or array whose groups stay whole within a fold.
     order: a column or array of times, or True for the table's own order. Each fold is then
         predicted from the rows before it.
+    panel: the column that tells several series apart, for a formula with lags.
     seed: for dealing the rows into folds. Without one it is 0.
     """
     roles = {"weights": weights, "counts": counts, "sampling_weights": sampling_weights}
-    roles |= {"groups": groups, "order": order}
+    roles |= {"groups": groups, "order": order, "panel": panel}
     _, rows, plan = _with_folds((formula, data, intercept), folds, 0, seed, roles, missing)
     scores = held_out_scores(rows, plan, [np.arange(1, rows.design.width)])
     notes = (*rows.source.notes, *dropped_note(scores.dropped), *skipped_note(scores.skipped))
@@ -87,6 +97,7 @@ def select_degree(
     rule: str = "1se",
     groups: Any = None,
     order: Any = None,
+    panel: Any = None,
     seed: int | None = None,
     weights: Any = None,
     counts: Any = None,
@@ -107,7 +118,7 @@ def select_degree(
             "select_degree takes a formula. For arrays, pass {'x': x, 'y': y} as data."
         )
     roles = {"weights": weights, "counts": counts, "sampling_weights": sampling_weights}
-    roles |= {"groups": groups, "order": order}
+    roles |= {"groups": groups, "order": order, "panel": panel}
     frame, rows, plan = _with_folds((formula, data, True), folds, test, seed, roles, missing)
     choice = choose_degree(frame, rows, plan, column, most, rule)
     inference = choose_covariance(None, None, None, roles).fit(choice.solution, "drop")

@@ -37,6 +37,8 @@ def ols(
     se: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
+    order: Any = None,
+    panel: Any = None,
     missing: str = "drop",
     singular: str = "drop",
 ) -> Fit:
@@ -50,14 +52,16 @@ def ols(
     cluster: one way of clustering or a list of two. Alone, one way gives CR2 if a coefficient
         rests on under 50 effective clusters, and else CR1.
     lags: for Newey and West's estimator. "HAC" alone gives prewhitened, equally weighted cosines.
+    order: each row's time, as a column's name or an array, or True for the table's own order.
+        Lags in the formula need it, and HAC errors and the checks follow it.
+    panel: each row's series, if there are several. HAC errors are then Driscoll and Kraay's.
     missing: "drop" the rows with a missing value, or "raise".
     singular: "drop" aliased columns, take the minimum-norm solution ("pinv"), or "raise".
     """
-    weighting = {"weights": weights, "counts": counts, "sampling_weights": sampling_weights}
-    errors = choose_covariance(se, cluster, lags, weighting)
-    rows = bind(
-        formula, data, weighting | errors.roles, intercept=intercept, missing=missing
-    ).rows()
+    roles = {"weights": weights, "counts": counts, "sampling_weights": sampling_weights}
+    roles |= {"order": order, "panel": panel}
+    errors = choose_covariance(se, cluster, lags, roles)
+    rows = bind(formula, data, roles | errors.roles, intercept=intercept, missing=missing).rows()
     errors.require_room(rows)
     solution = solve(rows, singular)
     return Fit(Regression(solution, errors.fit(solution, singular)))._announced()
@@ -65,14 +69,14 @@ def ols(
 
 def _both(
     model: tuple[Any, Any, bool],
-    weighting: dict[str, Any],
+    roles: dict[str, Any],
     errors: CovarianceChoice,
     choice: PosteriorChoice,
     missing: str,
     singular: str,
 ) -> tuple[Fit, Posterior]:
     """A posterior starts from least squares, whose errors it shares."""
-    roles = weighting | errors.roles
+    roles = roles | errors.roles
     frame = bind(*model[:2], roles, intercept=model[2], missing=missing, also=choice.scale)
     rows = frame.rows()
     specification = choice.specify(frame, rows, errors)
@@ -106,6 +110,8 @@ def bayes(
     se: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
+    order: Any = None,
+    panel: Any = None,
     missing: str = "drop",
     singular: str = "drop",
 ) -> Posterior:
@@ -128,11 +134,12 @@ def bayes(
             'A posterior has no "pinv". To keep aliased columns, use priors="independent".'
         )
     choice = choose_posterior(priors, sigma, engine, noise, noise_scale, draws, chains, seed)
-    weighting = {"weights": weights, "counts": counts, "sampling_weights": sampling_weights}
-    errors = choose_covariance(se, cluster, lags, weighting)
+    roles = {"weights": weights, "counts": counts, "sampling_weights": sampling_weights}
+    roles |= {"order": order, "panel": panel}
+    errors = choose_covariance(se, cluster, lags, roles)
     if errors.kind != "classical" and choice.models_noise:
         raise BayeslinError(NOISE_TWICE)
-    _, posterior = _both((formula, data, intercept), weighting, errors, choice, missing, singular)
+    _, posterior = _both((formula, data, intercept), roles, errors, choice, missing, singular)
     return posterior._announced()
 
 
@@ -147,6 +154,8 @@ def compare(
     se: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
+    order: Any = None,
+    panel: Any = None,
     missing: str = "drop",
     singular: str = "drop",
     **bayesian: Any,
@@ -157,7 +166,7 @@ def compare(
     """
     given = {type(result): result for result in (formula, data)}
     if given.keys() & {Fit, Posterior, RidgeFit}:
-        options = (weights, counts, sampling_weights, se, cluster, lags, *bayesian)
+        options = (weights, counts, sampling_weights, se, cluster, lags, order, panel, *bayesian)
         if given.keys() != {Fit, Posterior} or any(option is not None for option in options):
             raise BayeslinError(
                 "compare takes one fit from ols and one from bayes, and no options. For other "
@@ -165,9 +174,10 @@ def compare(
             )
         require_same_model(given[Fit]._regression, given[Posterior]._regression)
         return Comparison(given[Fit], given[Posterior])
-    weighting = {"weights": weights, "counts": counts, "sampling_weights": sampling_weights}
-    errors, choice = choose_covariance(se, cluster, lags, weighting), choose_posterior(**bayesian)
-    fit, posterior = _both((formula, data, intercept), weighting, errors, choice, missing, singular)
+    roles = {"weights": weights, "counts": counts, "sampling_weights": sampling_weights}
+    roles |= {"order": order, "panel": panel}
+    errors, choice = choose_covariance(se, cluster, lags, roles), choose_posterior(**bayesian)
+    fit, posterior = _both((formula, data, intercept), roles, errors, choice, missing, singular)
     return Comparison(fit._announced(), posterior._announced())
 
 
@@ -181,6 +191,8 @@ def ridge(
     weights: Any = None,
     counts: Any = None,
     sampling_weights: Any = None,
+    order: Any = None,
+    panel: Any = None,
     missing: str = "drop",
 ) -> RidgeFit:
     """Minimise RSS + penalty·‖w‖², with the intercept free and coefficients in the data's units.
@@ -193,8 +205,10 @@ def ridge(
     if penalty != "loo" and not (isinstance(penalty, Real) and 0 <= float(penalty) < math.inf):
         raise BayeslinError(f'penalty must be "loo" or a number of 0 or more, not {penalty!r}.')
     roles = {"weights": weights, "counts": counts, "sampling_weights": sampling_weights}
-    rows = bind(formula, data, roles, intercept=intercept, missing=missing).rows()
-    solution = solve(rows, "pinv")
+    roles |= {"order": order, "panel": panel}
+    frame = bind(formula, data, roles, intercept=intercept, missing=missing)
+    frame.require_no_absorbed("Ridge regression")
+    solution = solve(rows := frame.rows(), "pinv")
     spectrum = Spectrum.of(solution.basis, standardize)
     if penalty == "loo":
         fit = Ridge.by_loo(spectrum, standardize, rows)

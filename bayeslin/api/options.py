@@ -15,7 +15,11 @@ from bayeslin.design.binding import ModelFrame
 from bayeslin.design.formula.parser import parse_formula
 from bayeslin.design.rows import Rows
 from bayeslin.errors import BayeslinError, require_choice, require_whole
-from bayeslin.least_squares.autocorrelation import equally_weighted_cosines, newey_west
+from bayeslin.least_squares.autocorrelation import (
+    dates_out_of_order,
+    equally_weighted_cosines,
+    newey_west,
+)
 from bayeslin.least_squares.clusters import CLUSTER_ROLES, clustered, require_room_for_cr2
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.least_squares.sandwich import Sandwich, heteroskedastic
@@ -42,6 +46,14 @@ class CovarianceChoice:
     def require_room(self, rows: Rows) -> None:
         if self.kind == "CR2":
             require_room_for_cr2(rows)
+        if self.kind in ("HC2", "HC3"):
+            rows.design.require_leverage(f'se="{self.kind}"', 'Use se="HC1".')
+        if self.kind == "HAC" and (dates := dates_out_of_order(rows)):
+            raise BayeslinError(
+                f"HAC errors need the rows in time order, and {dates[0]} is out of order. Name the "
+                f"column of times, as in order={dates[0]!r}, with panel= for several series. If "
+                "the rows' own order is meant, pass order=True."
+            )
 
     def fit(self, solution: Solution, singular: str) -> LeastSquares:
         is_sampled = "sampling_weights" in solution.roles
@@ -65,9 +77,9 @@ class CovarianceChoice:
 
 
 def choose_covariance(
-    se: str | None, cluster: Any, lags: Any, weighting: dict[str, Any]
+    se: str | None, cluster: Any, lags: Any, roles: dict[str, Any]
 ) -> CovarianceChoice:
-    is_sampled, counts = weighting["sampling_weights"] is not None, weighting["counts"]
+    is_sampled, counts = roles["sampling_weights"] is not None, roles["counts"]
     if se is None and cluster is None and lags is None:
         return CovarianceChoice("HC3" if is_sampled else "classical", None, {})
     if se == "classical" and is_sampled:
@@ -141,6 +153,11 @@ class PosteriorChoice:
         is_hc = str(errors.kind).startswith("HC") and "sampling_weights" not in frame.mask.roles
         if errors.kind != "classical" and not is_hc and self.models_noise:
             raise BayeslinError(NOISE_TWICE)
+        if self.models_noise and rows.design.absorption:
+            raise BayeslinError(
+                'Absorbed effects need Gaussian noise of one spread, not noise="student" or '
+                'noise_scale. Use se="HC1", or write the factors as terms, as in C(unit).'
+            )
         if self.scale and frame.mask.array_names is not None:
             raise BayeslinError("noise_scale names columns, so it needs a formula and a table.")
         if self.scale:

@@ -46,7 +46,7 @@ class Draws:
         of the data, with σ's own relative uncertainty.
         """
         basis, moved = model.basis, self.phi[:, : model.basis.rank]
-        squares = self.sigma**2 * max(basis.n - basis.centred, 1)
+        squares = self.sigma**2 * max(basis.df_total, 1)
         if not model.specification.is_gaussian:
             squares = squares / squares.mean() * (basis.rss + np.vecdot(moved, moved))
         return np.asarray(np.minimum(squares / (basis.tss or np.nan), 1))

@@ -117,6 +117,7 @@ def _require_room(model: Model, draws: Draws, rows: Rows | None, log_likelihood:
         raise BayeslinError(
             "A saved or updated model has no rows to give values for. Fit it again."
         )
+    rows.design.require_leverage("A value for each draw and row")
     if log_likelihood and model.is_point_mass:
         raise BayeslinError("The fit is perfect and σ is 0, so no row has a log-likelihood.")
     if len(draws.sigma) * model.basis.n > MOST_CELLS:

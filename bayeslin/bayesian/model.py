@@ -66,7 +66,8 @@ class Model:
         log likelihood = −n·log(σ√2π) + ½Σ log w − (RSS + ‖Δθ‖²)/2σ².
 
     η holds the aliased coefficients that have a prior of their own; the data say nothing of it.
-    Any direction that no prior mentions is flat.
+    Any direction that no prior mentions is flat. So are absorbed effects, which are integrated
+    out, and take their rank from n.
     """
 
     basis: Basis
@@ -146,12 +147,13 @@ class Model:
 
     @property
     def is_proper(self) -> bool:
-        return not self.flat_directions and not isinstance(self.sigma, PowerLaw)
+        is_flat = self.flat_directions or self.basis.absorbed_df
+        return not is_flat and not isinstance(self.sigma, PowerLaw)
 
     @property
     def tail_order(self) -> float:
         """The posterior of σ falls as σ^−(order + 1), so only moments below this order exist."""
-        return self.basis.n - self.flat_directions + self.sigma.tail - 1
+        return self.basis.n_within - self.flat_directions + self.sigma.tail - 1
 
     def require_proper_posterior(self) -> None:
         basis = self.basis
@@ -171,8 +173,8 @@ class Model:
         if (self.tail_order <= 0 or unbounded_at_zero) and not self.is_point_mass:
             raise BayeslinError(
                 f"The posterior is improper: {basis.n} rows leave too little information about σ "
-                f"after {basis.rank} coefficients, and its prior ({self.sigma}) adds none. Use "
-                'priors="independent", or give sigma a proper prior.'
+                f"after {basis.full_rank} coefficients, and its prior ({self.sigma}) adds none. "
+                'Use priors="independent", or give sigma a proper prior.'
             )
 
     def widened(self, factor: float, slopes_only: bool = False) -> "Model":
@@ -202,4 +204,6 @@ class Model:
         for prior, names in alike.items():
             shared = isinstance(prior, Horseshoe)
             words[listed(names, 4)] = f"{prior}{', each' * (len(names) > 1 and not shared)}"
+        if self.basis.absorbed_df:
+            words["absorbed effects"] = "flat"
         return words | {"σ": str(self.sigma)}

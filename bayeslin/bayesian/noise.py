@@ -13,6 +13,7 @@ from bayeslin.design.matrix import Matrix
 from bayeslin.design.model_spec import Design
 from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError, listed
+from bayeslin.least_squares.sandwich import FULL_LEVERAGE
 from bayeslin.moments.inference import Noise
 from bayeslin.moments.linear_functions import LinearFunctions
 
@@ -109,6 +110,7 @@ class Observations:
     counts: Array
     offset: Array
     scale_columns: Array
+    absorbed: Array  # the leverage of each row's absorbed effects
 
     @classmethod
     def of(cls, model: Model, block: Block) -> "Observations":
@@ -122,11 +124,13 @@ class Observations:
             block.repeats,
             block.plus_offset(np.zeros(len(block))),
             np.empty((0, len(block))) if columns is None else columns,
+            np.minimum(block.absorbed_leverage * block.noise_precision, 1),
         )
 
     def __getitem__(self, at: slice | Array) -> "Observations":
         arrays = (self.residuals, self.weights, self.counts, self.offset, self.scale_columns)
-        return Observations(self.model, self.x[at], *(values[..., at] for values in arrays))
+        own = (values[..., at] for values in (*arrays, self.absorbed))
+        return Observations(self.model, self.x[at], *own)
 
     def parts(self, depth: int) -> Iterator["Observations"]:
         """Split into parts small enough to hold `depth` numbers, and the loadings, for each row."""
@@ -139,14 +143,19 @@ class Observations:
         return functions, self.model.loadings(functions).T @ draws.phi.T, scales
 
     def log_likelihood(self, draws: Draws) -> Array:
-        """log p(yᵢ | parameters), of shape (rows, draws)."""
+        """log p(yᵢ | parameters), of shape (rows, draws).
+
+        Absorbed effects have no draws. They are integrated out, given all the other rows.
+        """
         _, departures, scales = self._departures_and_scales(draws)
-        z = (self.residuals[:, None] - departures) / scales
+        slack = np.where(self.absorbed < FULL_LEVERAGE, 1 - self.absorbed, np.nan)[:, None]
+        scales = scales / np.sqrt(slack)
+        z = (self.residuals[:, None] - departures) / (scales * slack)
         return np.asarray(log_density(z, draws.nu) - np.log(scales))
 
     def simulate(self, draws: Draws, random: np.random.Generator) -> Array:
         """New responses, as rows × draws."""
         functions, departures, scales = self._departures_and_scales(draws)
-        shape = departures.shape
+        shape, scales = departures.shape, scales * np.sqrt(1 + self.absorbed[:, None])
         z = random.normal(size=shape) if draws.nu is None else random.standard_t(draws.nu, shape)
         return np.asarray((functions.value + self.offset)[:, None] + departures + scales * z)

@@ -94,6 +94,7 @@ class PosteriorInference(Inference):
         return replicate(self.model, self.draws.thinned(count), block, random)
 
     def held_out(self, rows: Rows, as_density: bool) -> HeldOut:
+        rows.design.require_leverage("Leave-one-out prediction")
         loo = self.loo(rows)
         return HeldOut(-loo.pointwise, {"p_loo": loo.p}, tuple(loo.troubles()))
 

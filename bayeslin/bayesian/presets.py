@@ -62,8 +62,8 @@ def build_model(design: Design, basis: Basis, specification: Specification) -> M
                 "There are no more rows than coefficients, so the default prior is "
                 '"independent", which regularises. The estimates lean on it.'
             )
-    freedom = max(basis.n - basis.centred, 1) * basis.mean_weight
-    response_sd = float(np.sqrt(basis.tss / freedom))
+    freedom = max(basis.n_within - basis.centred, 1) * basis.mean_weight
+    response_sd = float(np.sqrt(basis.within_tss / freedom))
     column_sds = basis.column_lengths[basis.coefficient_columns] / np.sqrt(freedom)
     needs_scale = preset != "reference" and not (
         len(stated) == len(basis.coef) and specification.sigma
@@ -152,6 +152,7 @@ def _weak(model: Model, loadings: Array, slopes_only: bool) -> Gaussian:
     """
     basis, rank = model.basis, model.basis.rank
     spread = np.full(rank, WIDTH * model.response_sd * basis.total_weight**0.5)
+    spread *= np.sqrt(basis.n_within / basis.n)
     centre = -basis.effects
     if basis.centred:
         spread[1:] *= np.sqrt(max(basis.n - 1, 1) / basis.n)
@@ -163,5 +164,7 @@ def _weak(model: Model, loadings: Array, slopes_only: bool) -> Gaussian:
         rows = np.hstack([q.T / spread, solve_triangular(r, loadings[:, rank:], trans="T")])
     shape = "Cov(X)⁻¹" if basis.centred else "(XᵀX/n)⁻¹"
     words = f"jointly Normal about 0, with covariance {number(WIDTH * model.response_sd)}²·{shape}"
+    if basis.absorbed_df:
+        words = words.replace(shape, "Cov(X)⁻¹, within the absorbed effects")
     subject = "other slopes" if model.stated else "slopes"
     return Gaussian(subject, words, rows, rows[:, :rank] @ centre)

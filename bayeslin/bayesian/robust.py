@@ -85,7 +85,7 @@ class RobustPosterior(PosteriorInference):
 
     def working_model(self, df: float) -> Model:
         basis, root = self.basis, self._root
-        counts = replace(basis.row_counts, n=cast(int, basis.rank + df))
+        counts = replace(basis.row_counts, n=cast(int, basis.full_rank + df))
         maps: dict[str, Any] = {
             "whitener": basis.whitener @ root,
             "coef_map": basis.coef_map @ root,

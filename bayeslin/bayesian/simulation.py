@@ -25,6 +25,11 @@ def prior_draws(model: Model, sampling: Sampling) -> Draws:
     if not model.is_proper:
         stated = [model.names[j] for j, prior in model.stated.items() if is_improper(prior)]
         flat = f"{listed(stated) or 'the coefficients'} (flat)" if model.flat_directions else ""
+        if model.basis.absorbed_df:
+            raise BayeslinError(
+                "Absorbed effects have flat priors, so there is no drawing from the prior. Write "
+                "the factors as terms, as in C(unit)."
+            )
         sigma = "" if model.sigma.typical else f"σ ({model.sigma})"
         raise BayeslinError(
             f"The prior on {listed(filter(None, [flat, sigma]))} is improper, so there is no "

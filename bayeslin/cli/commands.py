@@ -112,6 +112,8 @@ def _file(path: str, options: dict[str, Any]) -> Any:
 @click.option("--se", help="classical, HC0 to HC3, HAC, CR1 or CR2.")
 @click.option("--cluster", metavar="COLUMN", multiple=True, help="Give it twice for two ways.")
 @click.option("--lags", type=int, help="For Newey-West errors.")
+@click.option("--order", metavar="COLUMN", help="Each row's time, for lags and HAC errors.")
+@click.option("--panel", metavar="COLUMN", help="Each row's series, if there are several.")
 @click.option("--singular", type=click.Choice(["drop", "pinv", "raise"]), help="[default: drop]")
 @click.option("--engine", type=click.Choice(["auto", "exact", "pymc"]), help="[default: auto]")
 @click.option(
@@ -151,6 +153,8 @@ def fit(
         "sampling_weights",
         "counts",
         "missing",
+        "order",
+        "panel",
     }:
         raise BayeslinError(f"--{name.replace('_', '-')} does not apply to --method {method}.")
     if "priors" in options:
@@ -172,6 +176,7 @@ def fit(
 @click.option("--rule", type=click.Choice(["1se", "min"]), help="[default: 1se]")
 @click.option("--groups", metavar="COLUMN", help="Keep each group whole within a fold.")
 @click.option("--order", metavar="COLUMN", help="Predict each fold from earlier times alone.")
+@click.option("--panel", metavar="COLUMN", help="Each row's series, for lags.")
 @click.option("--seed", type=int, help="[default: 0]")
 @_writing
 @_rows

@@ -11,7 +11,8 @@ import polars as pl
 from bayeslin.analysis.predictions import predict_all, prediction_notes
 from bayeslin.cli.output import standard_output
 from bayeslin.design.binding import bind_new
-from bayeslin.design.rows import Block, no_rows
+from bayeslin.design.row_mask import no_rows
+from bayeslin.design.rows import Block
 from bayeslin.errors import BayeslinError
 from bayeslin.io.source import AS_WRITTEN
 from bayeslin.moments.inference import Prediction

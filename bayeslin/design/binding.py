@@ -10,18 +10,24 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.design import limits
+from bayeslin.design.absorption import absorb
 from bayeslin.design.formula.evaluation import State
-from bayeslin.design.formula.expressions import variables
+from bayeslin.design.formula.expressions import column, spell, variables
 from bayeslin.design.formula.parser import Formula, column_uses, parse_formula
+from bayeslin.design.lags import Clock, LaggedSource
 from bayeslin.design.learning import learn_design
 from bayeslin.design.model_spec import Design, array_design
 from bayeslin.design.row_mask import WEIGHT_ROLES, RowMask
 from bayeslin.design.rows import BlockBuilder, Rows
+from bayeslin.design.timeline import Step, Timeline
 from bayeslin.errors import BayeslinError, listed, require_choice
-from bayeslin.io.columns import Chunk, Column, Kind, Labels, Use, is_missing
+from bayeslin.io.columns import Chunk, Column, Kind, Labels, Use, is_missing, joined
 from bayeslin.io.opening import open_arrays, open_dataset
+from bayeslin.io.options import option
 from bayeslin.io.source import AS_WRITTEN, Dataset, Source, Uses
+from bayeslin.io.stored import is_a
 
+_TIME_ROLES = ("order", "panel")
 NUMERIC_ROLES = (*WEIGHT_ROLES, "order")
 _USE_OF_KIND: dict[Kind, Use] = {
     **dict.fromkeys(("number", "boolean"), "number"),
@@ -45,20 +51,31 @@ class ModelFrame:
     source: Source
     mask: RowMask
     table: Dataset | None
+    clock: Clock | None = None
+
+    def require_no_absorbed(self, purpose: str) -> None:
+        if absorbed := self.formula.absorbed:
+            terms = " + ".join(":".join(f"C({spell(column(n))})" for n in t) for t in absorbed)
+            raise BayeslinError(
+                f"{purpose} takes no absorbed effects. Write them before the '|', as {terms}."
+            )
 
     def rows(self, formula: Formula | None = None, known: State | None = None) -> Rows:
         """The rows under `formula`, which may be any formula in the chosen columns."""
-        formula = formula or self.formula
-        if (names := self.mask.array_names) is not None:
+        formula, mask, absorption, unit = formula or self.formula, self.mask, None, 1.0
+        if formula.absorbed:
+            absorption, mask = absorb(formula.absorbed, self.source, mask)
+        if "sampling_weights" in mask.roles:
+            sums = self.source.reduce(partial(_weight_sums, mask), add)
+            unit = 1.0 if sums is None or not sums[1] else sums[0] / sums[1]
+        if (names := mask.array_names) is not None:
             design = array_design(tuple(names), formula.intercept)
         else:
-            design = learn_design(formula, self.source, self.mask, known)
-        rows = Rows(self.source, BlockBuilder(design, self.mask), self.table)
-        if "sampling_weights" not in self.mask.roles:
-            return rows
-        sums = self.source.reduce(partial(_weight_sums, self.mask), add)
-        unit = 1.0 if sums is None or not sums[1] else sums[0] / sums[1]
-        return replace(rows, builder=replace(rows.builder, weight_unit=unit))
+            design = learn_design(formula, self.source, mask, known)
+        if absorption or self.clock:
+            absorption = absorption and replace(absorption, weight_unit=unit)
+            design = replace(design, absorption=absorption, clock=self.clock)
+        return Rows(self.source, BlockBuilder(design, mask, weight_unit=unit), self.table)
 
 
 def _weight_sums(mask: RowMask, chunk: Chunk) -> Any:
@@ -75,8 +92,12 @@ def bind(
     intercept: bool = True,
     missing: str = "drop",
     also: str | None = None,
+    for_folds: bool = False,
 ) -> ModelFrame:
-    """Choose the model's columns, and those of the one-sided formula `also`."""
+    """Choose the model's columns, and those of the one-sided formula `also`.
+
+    `for_folds` lets rows share a time, unless there are lags to find.
+    """
     require_choice("missing", missing, ("drop", "raise"))
     roles = {role: given for role, given in roles.items() if given is not None}
     if isinstance(roles.get("weights"), Frequencies):
@@ -85,6 +106,8 @@ def bind(
         raise BayeslinError(
             "Give weights, which are precisions, or sampling_weights, and not both."
         )
+    if "panel" in roles and roles.get("order", True) is True:
+        raise BayeslinError("panel= needs order=, the column that gives each row's time.")
     if data is None:
         raise BayeslinError("Pass a formula and a table, or the arrays X and y.")
     if not isinstance(model, str):
@@ -92,6 +115,8 @@ def bind(
             raise BayeslinError("The formula comes first, and then the data.")
         source, names = open_arrays(model, data)
         source, given = _attach(source, roles, None) if roles else (source, {})
+        if "order" in roles and not for_folds:
+            Timeline.of(source, given)
         formula = array_design(names, bool(intercept)).formula
         return ModelFrame(formula, source, RowMask(("y", "X"), given, missing, names), None)
     if not intercept:
@@ -110,7 +135,24 @@ def bind(
                 f"or C({name}) in each place."
             )
     source, given = _columns(table, uses, roles)
-    return ModelFrame(formula, source, RowMask(list(uses), given, missing), table)
+    lags, clock = [lag for each in formulas for lag in each.lags], None
+    if lags and "order" not in roles:
+        raise BayeslinError(
+            f"{lags[0].name} needs order=, the column that gives each row's time, and panel= if "
+            "there are several series. For one series that is already in order, pass order=True."
+        )
+    if lags:
+        timeline = Timeline.of(source := source.positioned(), given)
+        order, panel = (r if isinstance(r := roles.get(k), str) else None for k in _TIME_ROLES)
+        own = source if order or roles["order"] is True else _alone("order", roles["order"])
+        kind, zone = own.kinds.get(order or "order", "number"), own.zones.get(order or "order")
+        clock = Clock(order, panel, Step.of(timeline, kind, zone), "panel" in roles)
+        source = LaggedSource.of(source, lags, timeline, clock.step)
+    elif "order" in roles and not for_folds:
+        Timeline.of(source := source.positioned(), given)
+    used = list(dict.fromkeys(name for each in formulas for name in each.columns))
+    mask = RowMask(used, given, missing, lagged=[lag.name for lag in lags])
+    return ModelFrame(formula, source, mask, table, clock)
 
 
 def _resolve(formula: Formula, table: Dataset, roles: Mapping[str, Any]) -> Formula:
@@ -121,8 +163,9 @@ def _resolve(formula: Formula, table: Dataset, roles: Mapping[str, Any]) -> Form
         return formula
     spelling = {table.resolve(name): name for name in formula.mentioned}
     named = [given for given in roles.values() if isinstance(given, str)]
-    response = variables(*filter(None, [formula.response]))
-    busy = {table.resolve(name) for name in (*response, *named)}
+    of_lags = {lag.name: lag.of for lag in formula.lags}
+    response = [of_lags.get(name, name) for name in variables(*filter(None, [formula.response]))]
+    busy = {table.resolve(name) for name in (*response, *named, *formula.grouping_columns)}
     dot = tuple(spelling.get(name, name) for name in table.variables if name not in busy)
     if len(dot) - len(formula.mentioned) > limits.WIDE_COLUMNS:
         raise BayeslinError(
@@ -159,6 +202,11 @@ def _attach(
             if isinstance(column, str)
             else isinstance(column, Labels)
         )
+        if labels and role == "order":
+            raise BayeslinError(
+                "The order must be numbers or dates, and those given are labels. Convert them, or "
+                f"for a file say how its dates are written, with {option('date_format')}."
+            )
         if labels and role in NUMERIC_ROLES:
             raise BayeslinError(f"The {role} must be numbers, and those given are labels.")
     return source, attached
@@ -166,33 +214,31 @@ def _attach(
 
 def _values(role: str, given: Any, source: Source) -> Column:
     """Values for every row, matched to the table by index if both have one, else by position."""
+    size = source.size
+    if size is None:
+        size = source.reduce(lambda chunk: chunk.size, int.__add__) or 0
+    if role == "order" and given is True:
+        return np.arange(size)
     if not hasattr(given, "__len__") or len(getattr(given, "shape", [0])) != 1:
         raise BayeslinError(f"{role} must be a column's name, or one value for each row.")
     index = source.index
-    if index is not None and hasattr(given, "reindex") and not given.index.equals(index):
+    if index is not None and is_a(given, "pandas", "Series") and not given.index.equals(index):
         if not (given.index.is_unique and index.isin(given.index).all()):
             raise BayeslinError(
                 f"The index of {role} does not match the table's. Pass a column's name, or "
                 f"{role}.to_numpy() to match by position."
             )
         given = given.reindex(index)
-    size = source.size
-    if size is None:
-        size = source.reduce(lambda chunk: chunk.size, int.__add__) or 0
     if len(given) != size:
         raise BayeslinError(f"{role} has {len(given):,} values and the table has {size:,} rows.")
-    own = open_dataset({role: given}).select(
+    whole = joined([chunk.columns[role] for chunk in _alone(role, given).chunks()])
+    return whole if isinstance(whole, Labels) else np.asarray(whole, float)
+
+
+def _alone(role: str, given: Any) -> Source:
+    return open_dataset({role: given}).select(
         {role: "numeric" if role in NUMERIC_ROLES else "label"}
     )
-    return _whole(list(own.chunks()), role)
-
-
-def _whole(chunks: list[Chunk], name: str) -> Column:
-    parts: list[Any] = [chunk.columns[name] for chunk in chunks] or [np.empty(0)]
-    if isinstance(parts[0], Labels):
-        codes = np.concatenate([part.codes for part in parts])
-        return Labels(codes, parts[0].levels, parts[0].declared)
-    return np.concatenate(parts, dtype=float)
 
 
 def bind_new(
@@ -216,15 +262,38 @@ def bind_new(
         mask = RowMask(("y", "X")[not response :], given, missing, design.array_names)
         return Rows(source, BlockBuilder(design, mask, response))
     kinds = {**design.kinds, **(also.kinds if also else {})}
-    own = design.formula.columns if response else design.formula.predictors
+    formula, absorption, clock = design.formula, design.absorption, design.clock
+    own = formula.columns if response else formula.predictors
+    own = [*own, *(formula.grouping_columns if absorption else ())]
     used = list(dict.fromkeys([*own, *(also.formula.columns if also else ())]))
-    table = open_dataset(data, [*used, *written])
-    uses = {name: _USE_OF_KIND[kinds[name]] for name in used}
+    lags = [x for x in (*formula.lags, *(also.formula.lags if also else ())) if x.name in used]
+    of_lags = {lag.name: lag.of for lag in lags}
+    kinds = {of_lags.get(name, name): kinds[name] for name in used}
+    times = _time_roles(clock) if clock and lags else {}
+    table = open_dataset(data, [*kinds, *written])
+    uses = {name: _USE_OF_KIND[kind] for name, kind in kinds.items()}
     uses |= {AS_WRITTEN + name: "written" for name in written}
-    source, given = _columns(table, uses, roles)
-    for name in used:
-        _require_kind(name, kinds[name], source)
-    return Rows(source, BlockBuilder(design, RowMask(used, given, missing), response), table)
+    source, given = _columns(table, uses, {**roles, **times})
+    for name, kind in kinds.items():
+        _require_kind(name, kind, source)
+    if clock and lags:
+        timeline = Timeline.of(source := source.positioned(), given)
+        source = LaggedSource.of(source, lags, timeline, clock.step)
+    veto = absorption.veto if absorption else None
+    mask = RowMask(used, given, missing, veto=veto, lagged=list(of_lags))
+    return Rows(source, BlockBuilder(design, mask, response), table)
+
+
+def _time_roles(clock: Clock) -> dict[str, Any]:
+    """The order and the panel of new rows. A fit in the table's own order takes theirs too."""
+    if clock.order is None and clock.step == Step("", 1) and not clock.is_panel:
+        return {"order": True}
+    if clock.order is None or (clock.is_panel and clock.panel is None):
+        raise BayeslinError(
+            "New rows need their times, to find their lags. Fit with order= and any panel= as "
+            "the names of columns."
+        )
+    return {"order": clock.order} | ({"panel": clock.panel} if clock.is_panel else {})
 
 
 def with_column(rows: Rows, name: str) -> Rows:
@@ -235,9 +304,11 @@ def with_column(rows: Rows, name: str) -> Rows:
     if table is None:
         raise BayeslinError(f"{name} is not a column of the model. Pass its table as data=.")
     source.reduce(lambda chunk: chunk.size, int.__add__)  # fails if the data have changed
-    uses = {column: _USE_OF_KIND[kind] for column, kind in source.kinds.items()}
-    wider = table.select(uses | {name: "label"})
-    return Rows(wider.positioned(), rows.builder, table)
+    inner = source.inner if isinstance(source, LaggedSource) else source
+    uses = {column: _USE_OF_KIND[kind] for column, kind in inner.kinds.items()}
+    wider = table.select(uses | {name: "label"}).positioned()
+    wider = source.around(wider) if isinstance(source, LaggedSource) else wider
+    return Rows(wider, rows.builder, table)
 
 
 def _require_kind(name: str, fitted: str, source: Source) -> None:

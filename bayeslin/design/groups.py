@@ -1,5 +1,7 @@
 """Whole-number keys for clusters and other groups, the same in every chunk."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
@@ -28,12 +30,14 @@ def group_keys(column: Column, shared_levels: bool = False) -> Array:
     if isinstance(column, Labels):
         if shared_levels:
             return column.codes
-        if (numbers := np.array(column.levels)).dtype.kind in "bif" and len(
-            set(map(type, column.levels))
-        ) == 1:
-            return np.asarray(group_keys(numbers)[column.codes])
-        used, codes = distinct(column.codes)
-        return np.array([_key(column.levels[code]) for code in used.tolist()], np.int64)[codes]
+        codes, levels = column.codes, column.levels
+        if len(levels) > 2 * len(codes):
+            used, codes = distinct(codes)
+            levels = tuple(map(levels.__getitem__, used.tolist()))
+        is_numeric = set(map(type, levels)) in ({int}, {float}, {bool})
+        if is_numeric and (numbers := np.array(levels)).dtype.kind in "bif":
+            return np.asarray(group_keys(numbers)[codes])
+        return np.array(list(map(_key, levels)), np.int64)[codes]
     if column.dtype.kind != "f":
         return column.astype(np.int64)
     values, low = np.asarray(column, float) + 0.0, low_digits(column)
@@ -56,10 +60,50 @@ def _key(level: Level) -> int:
 
 def distinct(keys: Array) -> tuple[Array, Array]:
     """The distinct keys in order and each row's place among them. Small codes need no sort."""
-    if len(keys) and keys.min() >= 0 and keys.max() < 4 * len(keys):
-        present = np.bincount(keys) > 0
-        return np.flatnonzero(present), (np.cumsum(present) - 1)[keys]
+    is_whole = len(keys) and keys.dtype.kind == "i"
+    if is_whole and (span := int(keys.max()) - int(low := keys.min())) < 4 * len(keys):
+        offsets, present = np.subtract(keys, low, dtype=np.intp), np.zeros(span + 1, bool)
+        present[offsets] = True
+        places = offsets if present.all() else (np.cumsum(present) - 1)[offsets]
+        return np.flatnonzero(present) + low, places
     return np.unique(keys, return_inverse=True)
+
+
+def combined(keys: Sequence[Array]) -> tuple[int, Array]:
+    """How many combinations of the keys occur, and each row's place among them, in order."""
+    found, places = distinct(keys[0])
+    for more in keys[1:]:
+        own, within = distinct(more)
+        found, places = distinct(places * len(own) + within)
+    return len(found), places
+
+
+def representatives(places: Array, count: int) -> Array:
+    """One row of each group."""
+    rows = np.empty(count, np.intp)
+    rows[places] = np.arange(len(places))
+    return rows
+
+
+class Lookup:
+    """The position of any key among some distinct ones, or −1."""
+
+    def __init__(self, keys: Array) -> None:
+        self.count, self._low, self._high = len(keys), keys.min(), keys.max()
+        self._sorted: Array | None = None
+        if (span := int(self._high) - int(self._low)) < 8 * len(keys):
+            self._places = np.full(span + 1, -1)
+            self._places[keys - self._low] = np.arange(len(keys))
+        else:
+            self._places = np.argsort(keys)
+            self._sorted = keys[self._places]
+
+    def __call__(self, keys: Array) -> Array:
+        near = np.clip(keys, self._low, self._high)
+        if self._sorted is None:
+            return np.where(near == keys, self._places[near - self._low], -1)
+        at = np.searchsorted(self._sorted, near)
+        return np.where(self._sorted[at] == keys, self._places[at], -1)
 
 
 def members(places: Array, count: int) -> list[Array]:

@@ -20,8 +20,7 @@ from bayeslin.design.formula.evaluation import (
 from bayeslin.design.formula.expressions import Learned, walk
 from bayeslin.design.formula.parser import Formula
 from bayeslin.design.model_spec import Design
-from bayeslin.design.row_mask import RowMask
-from bayeslin.design.rows import no_rows
+from bayeslin.design.row_mask import RowMask, no_rows
 from bayeslin.errors import BayeslinError
 from bayeslin.io.columns import Chunk, Kind
 from bayeslin.io.source import Source

@@ -10,11 +10,13 @@ import numpy as np
 
 from bayeslin.arrays import EPSILON, Array
 from bayeslin.design import limits
+from bayeslin.design.absorption import Absorption
 from bayeslin.design.formula.contrasts import UNSEEN, Coding, as_labels
 from bayeslin.design.formula.evaluation import State, as_numbers, evaluate
 from bayeslin.design.formula.expressions import Expression, Variable, variables
 from bayeslin.design.formula.functions import FUNCTIONS
-from bayeslin.design.formula.parser import Formula, parse_formula
+from bayeslin.design.formula.parser import Formula, parse_formula, term_label
+from bayeslin.design.lags import Clock
 from bayeslin.design.matrix import Matrix
 from bayeslin.design.numbering import Numbering
 from bayeslin.design.products import Piece, Product, lay_out
@@ -30,6 +32,8 @@ class Design(Numbering):
     kinds: Mapping[str, Kind]
     state: State
     array_names: tuple[str, ...] | None = None  # for an (X, y) fit, the columns of X
+    absorption: Absorption | None = None
+    clock: Clock | None = None  # if the formula has lags
 
     @cached_property
     def products(self) -> tuple[Product, ...]:
@@ -41,7 +45,7 @@ class Design(Numbering):
     @cached_property
     def width(self) -> int:
         width = 1 + sum(product.width for product in self.products)
-        if width == 1 and not self.formula.intercept:
+        if width == 1 and not self.formula.intercept and not self.formula.absorbed:
             raise BayeslinError("The model has no terms. For the mean alone, write y ~ 1.")
         if width > limits.WIDE_COLUMNS:
             raise self.too_wide(limits.WIDE_COLUMNS)
@@ -54,6 +58,11 @@ class Design(Numbering):
             f"The model has {sum(p.width for p in self.products):,} columns{share}, and the limit "
             f"is {limit:,}. Use fewer terms or levels."
         )
+
+    def require_leverage(self, purpose: str, remedy: str = "Absorb fewer factors.") -> None:
+        if self.absorption and not self.absorption.crossing.has_leverage:
+            limit = self.absorption.limit
+            raise BayeslinError(f"{purpose} needs each row's leverage. {limit} {remedy}")
 
     @property
     def has_intercept(self) -> bool:
@@ -77,6 +86,21 @@ class Design(Numbering):
             terms.setdefault(product.term, []).extend(product.start + np.arange(product.width))
         return terms
 
+    def term_named(self, typed: str) -> str | None:
+        """A term by its label, or by its columns, as "period" is C(period, reference=-1).
+
+        A column also names the only term that it is in.
+        """
+        if (label := self.spelling(typed, self.terms)) or self.array_names:
+            return label
+        columns = {term_label(term): set(variables(*term)) for term in self.formula.terms}
+        wanted = {name.strip().strip("`") for name in typed.split(":")}
+        found = [term for term in self.terms if columns[term] == wanted]
+        found = found or [term for term in self.terms if columns[term] > wanted]
+        if len(found) > 1:
+            raise BayeslinError(f"{typed} could be any of {listed(found)}. Name one of them.")
+        return found[0] if found else None
+
     @staticmethod
     def spelling(typed: object, names: Collection[str]) -> str | None:
         """The name that the user means, whatever their spaces, quotes and backticks."""
@@ -99,7 +123,7 @@ class Design(Numbering):
     def is_plain(self) -> bool:
         """Whether each column goes straight into the matrix, where a missing value will show."""
         plain = all(isinstance(item, Variable) for item in self.formula.expressions)
-        return plain and not self.state
+        return plain and not self.state and not self.formula.absorbed
 
     @property
     def response(self) -> str:

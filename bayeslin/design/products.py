@@ -43,12 +43,17 @@ class Product:
     start: int
     width: int
     spans_constant: bool = False
+    is_within: bool = False  # of absorbed effects, which fill a dummy's zeros
 
     @property
     def is_coded(self) -> bool:
-        return self.width >= CODED_WIDTH and all(
-            piece.coding.is_indicator(piece.reduced) if piece.coding else piece.width == 1
-            for piece in self.pieces
+        return (
+            self.width >= CODED_WIDTH
+            and not self.is_within
+            and all(
+                piece.coding.is_indicator(piece.reduced) if piece.coding else piece.width == 1
+                for piece in self.pieces
+            )
         )
 
     def names(self) -> list[str]:
@@ -62,7 +67,7 @@ def lay_out(formula: Formula, state: State) -> Iterator[Product]:
     A term in factors a and b spans the constant, a's contrasts, b's, and their products. It is
     given those that no earlier term with the same numeric factors has taken.
     """
-    taken: set[frozenset[str]] = {frozenset()} if formula.intercept else set()
+    taken: set[frozenset[str]] = {frozenset()} if formula.intercept or formula.absorbed else set()
     start = 1
     for term in formula.terms:
         spanning = [f.label for f in term if _spans_constant(state.get(f.label))]
@@ -78,7 +83,7 @@ def lay_out(formula: Formula, state: State) -> Iterator[Product]:
             )
             width = prod(piece.width for piece in pieces)
             constant = not numeric and not any(reduced.values())
-            yield Product(term_label(term), pieces, start, width, constant)
+            yield Product(term_label(term), pieces, start, width, constant, bool(formula.absorbed))
             start += width
 
 

@@ -16,6 +16,7 @@ WEIGHT_ROLES = {
     "counts": "counts of repeated rows",
     "frequencies": "frequency weights",
 }
+SET_ASIDE = "a place in the test set"
 ANY_CAUSE = ""  # among the counts of dropped rows by cause, the key of their total
 
 
@@ -56,6 +57,7 @@ class RowMask:
     missing: str = "drop"
     array_names: Sequence[str] | None = None
     veto: tuple[str, Callable[[UsableRows], Array]] | None = None  # a cause, and whom it drops
+    lagged: Sequence[str] = ()  # columns that lack a value wherever no row comes before
 
     @property
     def is_plain(self) -> bool:
@@ -67,7 +69,10 @@ class RowMask:
             return rows
         cause, vetoed = self.veto
         kept = np.flatnonzero(~vetoed(rows))
-        return rows.only(kept, {**rows.dropped, cause: rows.size - len(kept)})
+        if not (count := rows.size - len(kept)):
+            return rows
+        total = {ANY_CAUSE: rows.dropped.get(ANY_CAUSE, 0) + count} if cause != SET_ASIDE else {}
+        return rows.only(kept, {**rows.dropped, cause: count, **total})
 
     def _usable(self, chunk: Chunk) -> UsableRows:
         columns = {name: chunk.columns[name] for name in self.names}
@@ -94,7 +99,7 @@ class RowMask:
         suspects = [pair for name, column in suspects for pair in self._split(name, column)]
         for name, column in suspects:
             absent = is_missing(column)
-            if self.missing == "raise":
+            if self.missing == "raise" and name not in self.lagged:
                 forbid(absent, name, "missing", 'Fill it in, or pass missing="drop".')
             drop(f"{name} missing", absent)
         for role in WEIGHT_ROLES:
@@ -123,6 +128,17 @@ class RowMask:
             return [(name, column)]
         faulty = np.flatnonzero(~np.isfinite(column.sum(axis=0))).tolist()
         return [((self.array_names or ())[j], column[:, j]) for j in faulty]
+
+
+def no_rows(dropped: Mapping[str, int]) -> BayeslinError:
+    if not dropped:
+        return BayeslinError("The table has no rows.")
+    causes = ", ".join(
+        f"{count:,} with {cause}" for cause, count in dropped.items() if cause != ANY_CAUSE
+    )
+    return BayeslinError(
+        f"No row is usable: {causes}. Fill in the values, or leave such columns out of the model."
+    )
 
 
 def _is_complete(column: Column) -> bool:

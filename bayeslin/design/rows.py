@@ -1,15 +1,16 @@
 """Passes over the rows of a fit, a block of the design matrix at a time."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.design.absorption import Absorbed, Absorption
 from bayeslin.design.matrix import Matrix
 from bayeslin.design.model_spec import Design
-from bayeslin.design.row_mask import ANY_CAUSE, RowMask, UsableRows
+from bayeslin.design.row_mask import RowMask, UsableRows, no_rows
 from bayeslin.errors import BayeslinError
 from bayeslin.io.columns import Chunk
 from bayeslin.io.source import CHUNK_ROWS, Dataset, Source
@@ -28,6 +29,7 @@ class Block:
     weights: Array | None = None
     counts: Array | None = None
     is_sampled: bool = False  # if so, weights say whom a row stands for, not how precise it is
+    absorbed: Absorbed | None = None  # the rows' levels, if their effects are out of `xy`
 
     def __len__(self) -> int:
         return self.rows.size
@@ -43,6 +45,20 @@ class Block:
     def plus_offset(self, values: Array) -> Array:
         """From the scale of `y` to that of the response."""
         return values if self.offset is None else values + self.offset
+
+    @property
+    def whole_x(self) -> Matrix:
+        """`x` with what absorbed effects explain of it put back, about its mean."""
+        if self.absorbed is None:
+            return self.x
+        values, means = self.x.values.copy(), self.absorbed.absorption.means
+        values[1:] += (self.absorbed.fitted() - np.asarray(means)[:, None])[:-1]
+        return self.x.holding(values)
+
+    @property
+    def absorbed_leverage(self) -> Array:
+        """What absorbed effects add to each row's zᵀ(ZᵀWZ)⁻¹z."""
+        return np.broadcast_to(self.absorbed.leverage if self.absorbed else 0.0, len(self))
 
     @property
     def mass(self) -> Array | None:
@@ -77,6 +93,7 @@ class BlockBuilder:
     mask: RowMask
     response: bool = True
     weight_unit: float = 1.0  # the mean sampling weight, so that σ is on the response's scale
+    at_average: bool = False  # whether rows take the average of the absorbed effects, for their own
 
     def blocks(self, chunk: Chunk, shift: Array | None) -> Iterator[Block]:
         most = min(max(2048, BLOCK_CELLS // len(self.design.dense_columns)), 2 * CHUNK_ROWS)
@@ -102,15 +119,29 @@ class BlockBuilder:
 
     @np.errstate(all="ignore")
     def _build(self, rows: UsableRows, shift: Array | None) -> Block:
+        absorption, absorbed = self.design.absorption, None
+        first = absorption.shift if absorption and absorption.coefficients else None
         xy, offset = self.design.matrix(
-            rows.columns, rows.size, shift, rows.locate, response=self.response
+            rows.columns,
+            rows.size,
+            shift if first is None else first,
+            rows.locate,
+            response=self.response,
         )
-        if (sampling := rows.numbers("sampling_weights")) is not None:
-            return Block(
-                rows, xy, offset, sampling / self.weight_unit, rows.numbers("counts"), True
+        if absorption and first is not None:
+            absorbed = Absorbed(absorption, None) if self.at_average else absorption.of_rows(rows)
+            fitted = absorbed.fitted()[: None if self.response else -1]
+            xy.values[1 : 1 + len(fitted)] -= fitted
+            xy = xy.shifted(shift) if shift is not None and shift.any() else xy
+            of_y = fitted[-1] if self.response else absorbed.fitted()[-1]
+            offset = np.broadcast_to(of_y + first[-1], rows.size) + (
+                0 if offset is None else offset
             )
+        counts = rows.numbers("counts")
+        if (sampling := rows.numbers("sampling_weights")) is not None:
+            return Block(rows, xy, offset, sampling / self.weight_unit, counts, True, absorbed)
         role = "frequencies" if "frequencies" in rows.extras else "weights"
-        return Block(rows, xy, offset, rows.numbers(role), rows.numbers("counts"))
+        return Block(rows, xy, offset, rows.numbers(role), counts, False, absorbed)
 
 
 def _is_finite(block: Block) -> bool:
@@ -195,13 +226,9 @@ class Rows:
     def positioned(self) -> "Rows":
         return Rows(self.source.positioned(), self.builder, self.table)
 
-
-def no_rows(dropped: dict[str, int]) -> BayeslinError:
-    if not dropped:
-        return BayeslinError("The table has no rows.")
-    causes = ", ".join(
-        f"{count:,} with {cause}" for cause, count in dropped.items() if cause != ANY_CAUSE
-    )
-    return BayeslinError(
-        f"No row is usable: {causes}. Fill in the values, or leave such columns out of the model."
-    )
+    def absorbing(self, absorption: Absorption | None) -> "Rows":
+        """The same rows, with these effects or none taken out of their blocks."""
+        if absorption is self.design.absorption:
+            return self
+        design = replace(self.design, absorption=absorption)
+        return replace(self, builder=replace(self.builder, design=design))

@@ -99,6 +99,22 @@ def is_missing(column: Column) -> Array:
     return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
 
 
+def joined(parts: Sequence[Any]) -> Column:
+    """One column from its consecutive parts, whose levels may differ."""
+    if not parts or not isinstance(parts[0], Labels):
+        values = np.concatenate(parts or [np.empty(0)])
+        if all(low_digits(part) is None for part in parts):
+            return values
+        lows = (np.zeros(len(p)) if low_digits(p) is None else p.low for p in parts)
+        return with_low(values, np.concatenate(list(lows)))
+    if any(part.levels is not parts[0].levels for part in parts):
+        place: dict[Level, int] = {}
+        tables = [[*(place.setdefault(v, len(place)) for v in p.levels), -1] for p in parts]
+        codes = [np.array(t, np.int32)[p.codes] for t, p in zip(tables, parts, strict=True)]
+        return Labels(np.concatenate(codes), tuple(place), parts[0].declared)
+    return Labels(np.concatenate([p.codes for p in parts]), parts[0].levels, parts[0].declared)
+
+
 def name_row(position: int) -> str:
     return f"row {position} (counting from 0)"
 

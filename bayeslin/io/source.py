@@ -49,6 +49,14 @@ class Source(ABC):
         with single_threaded_blas():
             return merge_in_tree(merge, self.map(work))
 
+    def locate(self, position: int) -> str:
+        """The name of a row, for a message. It takes a pass."""
+
+        def within(chunk: Chunk) -> str:
+            return chunk.locate(position) if 0 <= position - chunk.start < chunk.size else ""
+
+        return next(filter(None, self.positioned().map(within)))
+
     def positioned(self) -> "Source":
         """The same rows, with each chunk's `start` counted from the first row of all."""
         return self

@@ -239,13 +239,14 @@ def _distinct(values: Array, missing: Array | None) -> Labels:
         present &= ~missing
     held = values if present.all() else values[present]
     if held.dtype.kind == "i" and len(held) and int(held.max()) - int(held.min()) < len(held):
-        offsets = held.astype(np.intp) - held.min()  # counting is much quicker than sorting
+        offsets = np.subtract(held, low := held.min(), dtype=np.intp)  # quicker than sorting
         seen = np.bincount(offsets) > 0
-        levels, inverse = np.flatnonzero(seen) + held.min(), (np.cumsum(seen) - 1)[offsets]
+        levels = np.flatnonzero(seen) + low
+        inverse = offsets if seen.all() else (np.cumsum(seen) - 1)[offsets]
     else:
         levels, inverse = np.unique(held, return_inverse=True)
     codes = np.full(len(values), -1, np.int32)
-    codes[present] = inverse
+    codes[slice(None) if held is values else present] = inverse
     if levels.dtype.kind == "M":
         levels = np.datetime_as_string(levels.astype(np.result_type(levels, "M8[s]")), unit="auto")
     elif levels.dtype.kind == "m":

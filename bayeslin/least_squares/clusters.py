@@ -1,18 +1,19 @@
 """Clustered covariances, and the degrees of freedom that few clusters leave."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import add
-from typing import Any
 
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.design.groups import distinct, group_keys, scramble
+from bayeslin.design.group_sums import GroupSums, Pile
+from bayeslin.design.groups import group_keys, scramble
 from bayeslin.design.model_spec import Design
 from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
-from bayeslin.least_squares.cr2 import bias_reduced
+from bayeslin.least_squares.cr2 import bias_reduced, restricted
 from bayeslin.least_squares.influence import dfbetas_map
+from bayeslin.least_squares.nesting import Nesting
 from bayeslin.least_squares.sandwich import (
     DEGENERATE,
     Sandwich,
@@ -20,36 +21,13 @@ from bayeslin.least_squares.sandwich import (
     rests_on,
     sum_and_sample,
 )
+from bayeslin.least_squares.solving import solve
 from bayeslin.moments.basis import Basis
 
 CLUSTER_ROLES = ("cluster", "second cluster")
 FEW_CLUSTERS = 50
 CR2_CELLS = 100_000_000  # clusters × coefficients²
-
-
-@dataclass(frozen=True)
-class _Totals:
-    """One row of sums for each key. They are sparse if the design is."""
-
-    keys: Array
-    sums: Any
-
-    @classmethod
-    def of(cls, keys: Array, rows: Any, factors: Array) -> "_Totals":
-        from scipy.sparse import csc_array
-
-        found, places = distinct(keys)
-        adder = csc_array((factors, places, np.arange(len(keys) + 1)), (len(found), len(keys)))
-        return cls(found, adder @ rows)
-
-    def __add__(self, other: "_Totals") -> "_Totals":
-        from scipy.sparse import vstack
-
-        if np.array_equal(self.keys, other.keys):
-            return _Totals(self.keys, self.sums + other.sums)
-        stack = np.vstack if isinstance(self.sums, np.ndarray) else vstack
-        keys = np.concatenate([self.keys, other.keys])
-        return _Totals.of(keys, stack([self.sums, other.sums]), np.ones(len(keys)))
+CR2_WORK = 2e10  # rows × coefficients², past which no effects are written out for CR2 unasked
 
 
 def _too_large_for_cr2(width: int, clusters: int) -> BayeslinError:
@@ -74,30 +52,32 @@ def require_room_for_cr2(rows: Rows) -> None:
 def clustered(basis: Basis, rows: Rows, kind: str | None) -> Sandwich:
     """CR1 is Σ ssᵀ over the clusters' summed scores s, times G/(G − 1)·(n − 1)/(n − rank).
 
-    Two ways add their own, and take away that of their intersections. With no `kind`, one way gets
-    CR2 if any coefficient rests on few clusters, and two ways get fewer degrees of freedom.
+    That rank leaves out effects that are nested in the clusters, but for their constant. Two ways
+    add their own sums, and take away that of their intersections. With no `kind`, one way gets CR2
+    if any coefficient rests on few clusters, and two ways get fewer degrees of freedom.
     """
     roles = [role for role in CLUSTER_ROLES if role in rows.builder.mask.roles]
     space, shared = ScoreSpace.choose(basis, rows), rows.source.in_memory
     watched = _watched(basis, rows.design, len(roles)) if kind is None else np.empty(0, int)
     to_influence = dfbetas_map(basis, watched)
 
-    def work(block: Block) -> list[_Totals]:
+    def work(block: Block) -> list[Pile[GroupSums]]:
         ways = [group_keys(block.rows.extras[role], shared) for role in roles]
         if len(ways) == 2:
             ways.append((scramble(ways[0]) + scramble(scramble(ways[1]))).view(np.int64))
         x = space.of(block).by_row()
         factors = basis.residuals(block.xy) * (1 if block.mass is None else block.mass)
-        totals = [_Totals.of(keys, x, factors) for keys in ways]
+        totals = [GroupSums.of(keys, x, factors) for keys in ways]
         if len(watched):
-            squares = np.square(moves := block.x.by_row() @ to_influence, out=moves)
-            mass = block.precision * block.shares
-            totals += [_Totals.of(keys, squares, mass) for keys in ways[:2]]
+            squares = np.square(moves := block.x.times(to_influence), out=moves).T
+            mass = None if block.mass is None else block.precision * block.shares
+            totals += [GroupSums.of(keys, squares, mass) for keys in ways[:2]]
         return totals
 
-    ways, residuals = sum_and_sample(
+    piles, residuals = sum_and_sample(
         basis, rows, work, lambda left, right: list(map(add, left, right))
     )
+    ways = [pile.whole() for pile in piles]
     shares = [ways.pop().sums for _ in roles if len(watched)]
     counts = [len(way.keys) for way in ways]
     if min(counts) < 2:
@@ -105,9 +85,16 @@ def clustered(basis: Basis, rows: Rows, kind: str | None) -> Sandwich:
             "Every row used is in one cluster, and clustered errors compare clusters. Cluster on "
             'a finer grouping, or use se="HC3".'
         )
-    affordable = counts[0] * basis.rank**2 <= CR2_CELLS
+    nesting = Nesting.of(rows, roles, min(counts[:2]))
+    if "sampling_weights" in rows.builder.mask.roles:  # then nested effects change CR2 a little
+        every = (basis.rank + Nesting().dummies(rows)) ** 2
+        if counts[0] * every <= CR2_CELLS / 4 and basis.n * every <= CR2_WORK:
+            nesting = Nesting(nesting.rank)
+    dummies = nesting.dummies(rows)
+    affordable = counts[0] * (width := basis.rank + dummies) ** 2 <= CR2_CELLS
     if kind == "CR2" and not affordable:
-        raise _too_large_for_cr2(basis.rank, counts[0])
+        raise _too_large_for_cr2(width, counts[0])
+    affordable &= not dummies or basis.n * width**2 <= CR2_WORK
     meats = [space.finish(way.sums.T @ way.sums) for way in ways]
     pinned = _within_one_cluster(basis, meats[:2], counts)
     defined = ~rests_on(pinned, basis.coef_map[watched].T)
@@ -117,12 +104,28 @@ def clustered(basis: Basis, rows: Rows, kind: str | None) -> Sandwich:
     enough = FEW_CLUSTERS if len(ways) == 1 else min(FEW_CLUSTERS, min(counts) / 4)
     is_few = kind is None and effective < enough
     if kind == "CR2" or (is_few and affordable and len(ways) == 1):
-        return replace(bias_reduced(space, rows, ways[0].keys, ways[0].sums), residuals=residuals)
+        if rows.design.absorption and (dummies or not nesting.absorption):
+            found = _written_out(basis, nesting.written_out(rows))
+        else:
+            found = bias_reduced(space, rows, ways[0].keys, ways[0].sums)
+        return replace(found, residuals=residuals)
     signed = zip((1, 1, -1), counts, meats, strict=False)
     meat = sum(sign * count / (count - 1) * part for sign, count, part in signed)
-    meat = np.asarray(meat * (basis.n - 1) / max(basis.df_resid, 1))
+    meat = np.asarray(meat * (basis.n - 1) / (max(basis.df_resid, 1) + max(nesting.rank - 1, 0)))
     df = max(int(effective) - 1, 1) if is_few else min(counts) - 1
     return Sandwich("CR1", meat, df, tuple(counts[:2]), pinned=pinned, residuals=residuals)
+
+
+def _written_out(basis: Basis, rows: Rows) -> Sandwich:
+    """CR2 from the same model with dummies for the absorbed effects that cross the clusters.
+
+    Those that are nested change nothing in it (Pustejovsky and Tipton, 2018).
+    """
+    solution = solve(rows)
+    wider, rows = solution.basis, solution.rows or rows
+    own = wider.coef_map[len(wider.coef) - len(basis.coef) :]
+    turn = np.linalg.solve(basis.coef_map[basis.solved], own[basis.solved]).T
+    return restricted(clustered(wider, rows, "CR2"), turn)
 
 
 def _watched(basis: Basis, design: Design, ways: int) -> Array:
@@ -137,7 +140,7 @@ def _watched(basis: Basis, design: Design, ways: int) -> Array:
     if coded and ways > 1:
         shared = [p.start for p in design.products if coded & {q.factor for q in p.pieces}]
         columns = np.setdiff1d(columns, [0, *shared])
-    return np.intersect1d(design.coefficient_of(columns), basis.solved)
+    return np.intersect1d(design.coefficient_of(columns), basis.solved).astype(int)
 
 
 def _within_one_cluster(basis: Basis, meats: list[Array], counts: list[int]) -> Array | None:
@@ -147,6 +150,8 @@ def _within_one_cluster(basis: Basis, meats: list[Array], counts: list[int]) -> 
     directions too, by chance, and then only the model's own columns are tried.
     """
     found, least = [], DEGENERATE * basis.rss / max(basis.df_resid, 1)
+    if not basis.rank:
+        return None
     for meat, count in zip(meats, counts, strict=False):
         if count > basis.rank + 1:
             values, vectors = np.linalg.eigh(meat)

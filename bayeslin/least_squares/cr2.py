@@ -1,14 +1,16 @@
 """The bias-reduced clustered covariance, and the degrees of freedom that go with it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.design.group_sums import adder
 from bayeslin.design.groups import distinct, group_keys, members
 from bayeslin.design.matrix import full
 from bayeslin.design.rows import Block, Rows
-from bayeslin.least_squares.sandwich import FULL_LEVERAGE, Sandwich, ScoreSpace
+from bayeslin.least_squares.sandwich import FULL_LEVERAGE, Sandwich, ScoreSpace, substantial
 
 EXACT_WORK = 100_000_000  # clusters × rank × functions, past which small clusters are pooled
 LEADING_CLUSTERS = 50
@@ -53,8 +55,8 @@ def _cluster_grams(
             u, own = x[part].times(basis.whitener), places[part]
             left = np.vstack([*(u * w[part] for w in weights), residuals[part]])
             if len(found) * 2000 > len(own) * len(left) * len(u):  # clusters too small to loop over
-                adder = _adder(own, len(found))
-                sums += np.stack([adder @ (left * column).T for column in u], axis=2)
+                summing = adder(own, len(found))
+                sums += np.stack([summing @ (left * column).T for column in u], axis=2)
                 continue
             for place, at in enumerate(members(own, len(found))):
                 sums[place] += left[:, at] @ u[:, at].T
@@ -71,12 +73,12 @@ def _cluster_grams(
     return sums[:, :-1].reshape(len(keys), len(powers), basis.rank, -1).swapaxes(0, 1), sums[:, -1]
 
 
-def _adder(places: Array, count: int) -> Any:
-    from scipy.sparse import csc_array
-
-    return csc_array(
-        (np.ones(len(places)), places, np.arange(len(places) + 1)), (count, len(places))
-    )
+def restricted(sandwich: Sandwich, turn: Array) -> Sandwich:
+    """For the part of θ along the orthonormal columns of `turn`."""
+    assert sandwich.spectra is not None
+    pinned = None if sandwich.pinned is None else turn.T @ sandwich.pinned
+    meat, spectra = turn.T @ sandwich.meat @ turn, _adjusted(sandwich.spectra, turn)
+    return replace(sandwich, meat=meat, spectra=spectra, pinned=substantial(pinned))
 
 
 def _under_sampling_weights(grams: Array, sums: Array) -> tuple[Array, Spectra]:
@@ -108,7 +110,7 @@ def _adjusted(spectra: Spectra, loadings: Array) -> tuple[Array, Array]:
 
     Ω is the covariance of the clusters' adjusted scores when the noise is independent.
     """
-    if spectra[0].ndim == 3:  # under sampling weights, the maps to a and u themselves
+    if spectra[0].ndim == 3:  # the maps to a and u themselves
         return spectra[0] @ loadings, spectra[1] @ loadings
     values, vectors = np.clip(spectra[0], 0, 1)[..., None], spectra[1]
     a = np.sqrt(values) * _inverse_roots(values) * (vectors.mT @ loadings)

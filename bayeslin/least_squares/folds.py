@@ -11,12 +11,11 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.design.formula.summaries import Tally
 from bayeslin.design.groups import group_keys, uniform
-from bayeslin.design.row_mask import RowMask, UsableRows
+from bayeslin.design.row_mask import SET_ASIDE, RowMask, UsableRows
 from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError, counted, require_whole
 
 TEST = -1
-SET_ASIDE = "a place in the test set"
 LISTED_ROWS = 1 << 20  # with more, a hash of the position balances the folds well enough
 MOST_FOLDS = 1_000
 
@@ -101,8 +100,16 @@ def _in_time_order(rows: Rows, count: int, test: float) -> Folds:
     """count + 1 runs of about equal size, and then the test set. Rows of one time stay together."""
     times = rows.reduce(lambda block: Tally.of(_keys(block.rows) * 1.0, block.repeats), add, None)
     edges = times.quantiles(np.linspace(0, 1 - test, count + 2)[1:])
-    if len(np.unique(np.searchsorted(times.values, edges, side="right"))) <= count:
-        raise BayeslinError(f"There are too few distinct times for {count} folds. Use fewer.")
+    ends = np.searchsorted(times.values, edges, side="right")
+    if ends[-1] <= count:
+        raise BayeslinError(
+            f"{count} folds in time order need {count + 1} distinct times"
+            f"{' before the test set' * bool(test)}, and there are {ends[-1]}. Use fewer folds."
+        )
+    if len(np.unique(ends)) <= count:  # a time with many rows spans two runs, so shift the others
+        runs = np.arange(count + 1)
+        ends = np.minimum(np.maximum.accumulate(ends - runs), ends[-1] - count) + runs
+        edges = times.values[ends - 1]
     if test and edges[-1] >= times.high:
         raise BayeslinError(
             f"The latest time holds more than test={test} of the rows, which leaves the test set "

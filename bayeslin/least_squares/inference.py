@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import fdtrc, stdtr, stdtrit
+from scipy.special import chdtri, fdtrc, stdtr, stdtrit
 
 from bayeslin.arrays import Array
 from bayeslin.design.rows import Block, Rows
@@ -80,11 +80,11 @@ class LeastSquares(Inference):
 
     @property
     def aic(self) -> float:
-        return 2 * self.basis.rank - 2 * self.loglik
+        return 2 * self.basis.full_rank - 2 * self.loglik
 
     @property
     def bic(self) -> float:
-        return float(np.log(self.basis.n)) * self.basis.rank - 2 * self.loglik
+        return float(np.log(self.basis.n)) * self.basis.full_rank - 2 * self.loglik
 
     @cached_property
     def _aliased_values(self) -> Array:
@@ -210,8 +210,17 @@ class LeastSquares(Inference):
         spread = self.noise_spread(functions, noise, level)
         return Prediction.around(self.estimate(functions, level), spread)
 
+    def noise_estimates(self, level: float) -> dict[str, tuple[float, ...]]:
+        """RSS/σ² is χ², unless the noise is such that it needs robust errors."""
+        df, tails = self.basis.df_resid, np.array([1 - level, 1 + level]) / 2
+        if self.sandwich or not df:
+            return super().noise_estimates(level)
+        ends = np.sqrt(self.basis.rss / chdtri(df, tails))
+        return {"sigma": (self.sigma, self.sigma / (2 * df) ** 0.5, *ends)}
+
     def held_out(self, rows: Rows, as_density: bool) -> HeldOut:
         basis = self.basis
+        rows.design.require_leverage("Leave-one-out error")
 
         def losses(block: Block) -> Array:
             row = Influence(basis, block)

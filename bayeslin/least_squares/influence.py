@@ -27,7 +27,9 @@ class Influence:
 
     @cached_property
     def leverage(self) -> Array:
-        return np.asarray(np.minimum(self.block.precision * self.basis.leverage(self.block.x), 1))
+        block = self.block
+        length = self.basis.leverage(block.x) + block.absorbed_leverage
+        return np.asarray(np.minimum(block.precision * length, 1))
 
     @cached_property
     def _slack(self) -> Array:
@@ -65,7 +67,7 @@ class Influence:
 
     @property
     def cooks_distance(self) -> Array:
-        return np.asarray(self.standardized**2 * self._pull / self.basis.rank)
+        return np.asarray(self.standardized**2 * self._pull / self.basis.full_rank)
 
     @property
     def _pull(self) -> Array:

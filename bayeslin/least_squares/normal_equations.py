@@ -78,4 +78,4 @@ def unexplained_fraction(basis: Basis) -> float:
 
 def adjusted_r_squared(basis: Basis) -> float:
     """1 − σ²/var(y)."""
-    return 1 - residual_variance(basis) * (basis.n - basis.centred) / (basis.tss or np.nan)
+    return 1 - residual_variance(basis) * basis.df_total / (basis.tss or np.nan)

@@ -29,6 +29,7 @@ class Sandwich:
     spectra: tuple[Array, Array] | None = None  # for CR2, of each cluster's QᵀQ
     residuals: Residuals | None = None  # a sample, until a variance function is wanted
     known_variance: VarianceFunction | None = None  # that function, in a loaded model
+    periods: int | None = None  # of a panel, whose scores are summed within each
 
     @property
     def cosines(self) -> bool:
@@ -40,6 +41,12 @@ def rests_on(pinned: Array | None, loadings: Array) -> Array:
     if pinned is None:
         return np.zeros(loadings.shape[1], bool)
     return np.asarray(((pinned.T @ loadings) ** 2).sum(axis=0) > 1e-14 * (loadings**2).sum(axis=0))
+
+
+def substantial(pinned: Array | None) -> Array | None:
+    """Without the directions that lie wholly in the absorbed effects."""
+    kept = None if pinned is None else pinned[:, np.linalg.norm(pinned, axis=0) > 1e-7]
+    return kept if kept is not None and kept.size else None
 
 
 def sum_and_sample[T](
@@ -96,6 +103,8 @@ def heteroskedastic(basis: Basis, rows: Rows, kind: str) -> Sandwich:
             leverage = weights[at] * np.einsum("jm,jm->m", x.values[:, at], x.values[:, at])
         else:
             leverage = weights[at] * basis.leverage(x[at])
+        if absorbed := block.absorbed:
+            leverage += weights[at] * (absorbed.leverage if power else absorbed.cheap_leverage)[at]
         alone = leverage > FULL_LEVERAGE
         squares[at] /= np.where(alone, np.inf, (1 - leverage) ** power)
         pinned = block.x[at][alone].times(basis.whitener) * np.sqrt(weights[at][alone])
@@ -106,6 +115,4 @@ def heteroskedastic(basis: Basis, rows: Rows, kind: str) -> Sandwich:
 
     (meat, pinned), residuals = sum_and_sample(basis, rows, work, merge)
     meat = coordinates.finish(meat) * (basis.n / basis.df_resid if kind == "HC1" else 1)
-    return Sandwich(
-        kind, meat, basis.df_resid, pinned=pinned if pinned.size else None, residuals=residuals
-    )
+    return Sandwich(kind, meat, basis.df_resid, pinned=substantial(pinned), residuals=residuals)

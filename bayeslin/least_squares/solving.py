@@ -15,6 +15,7 @@ from bayeslin.design.matrix import Matrix
 from bayeslin.design.rows import Block, Rows, require_no_underflow
 from bayeslin.errors import BayeslinError, listed, require_choice
 from bayeslin.extended import Extended, inner_products
+from bayeslin.least_squares.absorbing import solve_within
 from bayeslin.least_squares.normal_equations import solve_normal_equations
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.domain import Domain
@@ -43,21 +44,26 @@ def solve(rows: Rows, singular: str = "drop") -> Solution:
         solution = _solve(rows)
     if singular == "raise" and len(aliased := (basis := solution.basis).aliased):
         parents = listed(design.names[j] for j in basis.solved[basis.aliases.any(axis=1)])
+        parents = parents or ("the absorbed effects" if design.absorption else "nothing")
         raise BayeslinError(
             f"The design is singular: {listed(design.names[j] for j in aliased)} is aliased with "
-            f'{parents or "nothing"}. Leave it out, or use singular="drop", singular="pinv" or '
-            "bl.ridge."
+            f'{parents}. Leave it out, or use singular="drop", singular="pinv" or bl.ridge.'
         )
     return pivoted(solution) if singular == "pinv" else solution
 
 
 def _solve(rows: Rows) -> Solution:
     design = rows.design
-    if design.width > WIDE_FROM and (blocks := few_blocks(rows)):
+    if design.width > WIDE_FROM and not design.absorption and (blocks := few_blocks(rows)):
         require_no_underflow(design, max(blocks, key=len))
         return Solution.of(rows, _allow_for_response(rows, solve_wide(design, blocks)), None)
     if design.width > limits.COLUMNS + 1:
         raise design.too_wide(limits.COLUMNS)
+    if design.absorption:
+        from_first_rows(rows, partial(require_no_underflow, design))
+        rows, moments, within = solve_within(rows)
+        within = within if moments.low is None else _refine(rows, moments, within)
+        return Solution.of(rows, _allow_for_response(rows, within), moments)
     moments = accumulate(rows)
     if moments.gram.diagonal().min() < 1e-280:
         from_first_rows(rows, partial(require_no_underflow, design))

@@ -20,7 +20,8 @@ MOST_PIECES = 8
 _KNOTS = (0.0, 0.1, 0.25, 0.5, 0.75, 0.9)  # quantiles
 _GOLDEN = (5**0.5 - 1) / 2
 
-type Residuals = list[tuple[Matrix, Array]]  # some rows of [Z, y], and each one's three weights
+# Some rows of [Z, y], with each one's three weights and the leverage of its absorbed effects.
+type Residuals = list[tuple[Matrix, Array]]
 
 
 def sample_residuals(basis: Basis, block: Block) -> Residuals:
@@ -29,7 +30,8 @@ def sample_residuals(basis: Basis, block: Block) -> Residuals:
     at = np.flatnonzero(
         (steps := block.rows.positions * _GOLDEN) - np.floor(steps) < share * block.repeats
     )
-    weights = np.array([block.precision[at], block.noise_precision[at], block.shares[at]])
+    absorbed = block.absorbed[at].cheap_leverage if block.absorbed else np.zeros(len(at))
+    weights = np.array([block.precision[at], block.noise_precision[at], block.shares[at], absorbed])
     weights[2] /= np.minimum(share * block.repeats[at], 1)
     return [(block.xy[at], weights)]
 
@@ -64,7 +66,9 @@ class VarianceFunction:
             [-basis.residual_map[:-1], np.arange(width)[:, None] == columns]
         )
         v = np.hstack([xy.without_last().times(directions) for xy, _ in sample])
-        leverage = np.hstack([w[0] * basis.leverage(xy.without_last()) for xy, w in sample])
+        leverage = np.hstack(
+            [w[0] * (basis.leverage(xy.without_last()) + w[3]) for xy, w in sample]
+        )
         squares = np.hstack([w[1] * basis.residuals(xy) ** 2 for xy, w in sample])
         usable = leverage < 1 - 1e-8
         squares, v = squares[usable] / (1 - leverage[usable]), v[:, usable]

@@ -17,7 +17,8 @@ class Basis(Numbering):
 
     In Q's coordinates θ, the least-squares estimate is `effects` = Qᵀ√W·y, with covariance σ²I.
     If the columns span a constant, Q's first column is that constant, whether or not the model
-    names it. If they do not, nothing is shifted.
+    names it. If they do not, nothing is shifted. Under absorbed effects, X and y are what those
+    leave of the columns, and they span no constant.
     """
 
     row_counts: RowCounts
@@ -48,7 +49,31 @@ class Basis(Numbering):
 
     @property
     def df_resid(self) -> int:
-        return self.row_counts.n - len(self.effects)
+        return self.row_counts.n - self.row_counts.absorbed_df - len(self.effects)
+
+    @property
+    def absorbed_df(self) -> int:
+        return self.row_counts.absorbed_df
+
+    @property
+    def full_rank(self) -> int:
+        """That of the columns and the absorbed effects together."""
+        return self.rank + self.absorbed_df
+
+    @property
+    def n_within(self) -> int:
+        """The observations that absorbed effects leave: the n of the likelihood without them."""
+        return self.row_counts.n - self.row_counts.absorbed_df
+
+    @property
+    def has_mean(self) -> bool:
+        """Whether the model holds a constant, in its columns or its absorbed effects."""
+        return self.centred or bool(self.absorbed_df)
+
+    @property
+    def df_total(self) -> int:
+        """The degrees of freedom of `tss`."""
+        return self.n - self.has_mean
 
     @property
     def centred(self) -> bool:
@@ -78,8 +103,13 @@ class Basis(Numbering):
         return explained if self.rss or explained > self.rounding**2 else 0.0
 
     @property
-    def tss(self) -> float:
+    def within_tss(self) -> float:
+        """The sum of squares of y that any absorbed effects leave."""
         return self.explained + self.rss
+
+    @property
+    def tss(self) -> float:
+        return self.within_tss + self.row_counts.absorbed_squares
 
     @cached_property
     def column_lengths(self) -> Array:

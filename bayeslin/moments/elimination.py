@@ -161,7 +161,8 @@ def eliminate_precisely(moments: Moments, origin: bool) -> Elimination:
             return
         combination = table.high[start, size:] * scale / scale[start]
         noise = tolerance.for_aliasing(combination, start) * scale[start]
-        room = len(kept) < moments.row_counts.n and int(origin) <= start < size - 1
+        counts = moments.row_counts
+        room = len(kept) < counts.n - counts.absorbed_df and int(origin) <= start < size - 1
         if room and table.high[start, start] > noise**2:
             table[start] *= table[start, start].inverse_root()
             kept.append(start)

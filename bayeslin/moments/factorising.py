@@ -29,7 +29,8 @@ def factorise(
     moments: Moments, intercept: bool, summing: range = range(0), *, pivot: bool = True
 ) -> Basis | None:
     """None means that precise moments are needed. Of aliased columns, the later are left out."""
-    steps = _eliminate(moments, False, summing)
+    is_within = bool(moments.row_counts.absorbed_df)  # if so, the effects have taken the constant
+    steps = _eliminate(moments, is_within, summing)
     if steps is None:
         return None
     if intercept and len(steps.kept) == len(steps.combinations) - 1:
@@ -37,7 +38,7 @@ def factorise(
     if pivot and _spans_badly(moments, steps):
         return factorise_by_pivots(moments, intercept)
     others, relations = relations_among(moments, steps)
-    if not intercept and not relations[:, 0].any():
+    if not intercept and not is_within and not relations[:, 0].any():
         moments = moments.unshifted()
         if (steps := _eliminate(moments, True, range(0))) is None:
             return None

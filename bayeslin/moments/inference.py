@@ -133,7 +133,12 @@ class Inference(ABC):
         That is the basis of least squares, for any fit that hardly differs from it.
         """
         basis = self.basis
-        if len(basis.aliased) or self.noise_model or not np.isfinite(self.cov).all():
+        if (
+            len(basis.aliased)
+            or not basis.rank
+            or self.noise_model
+            or not np.isfinite(self.cov).all()
+        ):
             return basis
         moved, *spread = np.linalg.solve(basis.coef_map, np.c_[self.coef - basis.coef, self.cov]).T
         values, vectors = np.linalg.eigh(
@@ -163,6 +168,10 @@ class Inference(ABC):
         """The variance of the mean, plus that of the noise at the mean weight."""
         noise = self.sigma**2 / self.basis.mean_weight
         return np.asarray(self.estimate(functions, 0.5).se ** 2 + noise)
+
+    def noise_estimates(self, level: float) -> dict[str, tuple[float, ...]]:
+        """The value, error and interval of σ, and of any other parameter of the noise."""
+        return {"sigma": (self.sigma, np.nan, np.nan, np.nan)}
 
     def replicates(self, block: Block, count: int) -> Array | None:
         """Up to `count` sets of responses that the fit could produce, as sets × rows, if it can."""

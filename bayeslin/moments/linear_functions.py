@@ -90,10 +90,10 @@ class LinearFunctions:
         if self.z is None or not len(basis.aliased):
             return np.asarray(self.excess != 0)
         z = np.abs(self.z.to_array())
-        share = np.full(len(z), 1e-8)
-        if basis.column_errors is not None:
-            share += 4 * basis.column_errors[:-1] / np.maximum(basis.column_lengths, 1e-300)
-        typical = share * basis.column_lengths / basis.total_weight**0.5
+        errors = 0.0 if basis.column_errors is None else 4 * basis.column_errors[:-1]
+        lengths = basis.column_lengths
+        share = 1e-8 + errors / np.where(lengths > 0, lengths, np.inf)
+        typical = (1e-8 * lengths + errors) / basis.total_weight**0.5
         slack = share[:, None] * z + np.outer(
             typical + 16 * EPSILON * np.abs(basis.shift[:-1]), z[0]
         )

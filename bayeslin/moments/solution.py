@@ -20,7 +20,9 @@ class Solution:
     moments: Moments | None  # None if the data are so wide that they were never formed
     rows: Rows | None  # None once saved or updated
     notes: tuple[str, ...]  # on how the data were read
-    roles: Mapping[str, str | None]  # columns of weights, counts and clusters; None for an array
+    roles: Mapping[
+        str, str | None
+    ]  # columns of weights, clusters, times and so on; None for an array
     missing: str
 
     @classmethod
@@ -29,7 +31,7 @@ class Solution:
         roles = {
             role: given if isinstance(given, str) else None
             for role, given in mask.roles.items()
-            if role not in ("groups", "order")
+            if role != "groups" and not role.startswith("level of ")
         }
         return cls(rows.design, basis, moments, rows, rows.source.notes, roles, mask.missing)
 

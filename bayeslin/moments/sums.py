@@ -11,7 +11,8 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.design.matrix import Matrix, full
 from bayeslin.design.rounding import Rounding
-from bayeslin.design.rows import Block, Rows, no_rows
+from bayeslin.design.row_mask import no_rows
+from bayeslin.design.rows import Block, Rows
 from bayeslin.extended import Extended, exact_sum, inner_products
 from bayeslin.io.columns import Chunk
 from bayeslin.moments.domain import Domain
@@ -27,6 +28,8 @@ class RowCounts:
     log_weights: float
     dropped: Mapping[str, int]
     ranges: Domain | None = None  # if they were taken in passing
+    absorbed_df: int = 0  # the rank of the absorbed effects
+    absorbed_squares: float = 0.0  # the sum of squares of y that they explain, about its mean
 
     @classmethod
     def of(cls, block: Block, ranges: Domain | None = None) -> "RowCounts":
@@ -152,19 +155,25 @@ def accumulate(rows: Rows, shift: Array | None = None, *, precise: bool = False)
             shift = rough_means(block.xy)
             counts = RowCounts.of(block)
             return block_moments(block.xy.shifted(shift), block.mass, counts, shift, False).filled()
-    common, design = first_shift(rows) if shift is None else shift, rows.design
-    take_ranges = rows.source.may_vanish
+    common = first_shift(rows) if shift is None else shift
+    work = summed_block(rows, common, precise)
+    moments: Moments = rows.reduce(work, add, None if precise else common, empty=True)
+    if not moments.row_counts.n:
+        raise no_rows(moments.row_counts.dropped)
+    return moments.filled()
+
+
+def summed_block(rows: Rows, shift: Array, precise: bool) -> Callable[[Block], Moments]:
+    """What a first pass takes from each block."""
+    design, take_ranges = rows.design, rows.source.may_vanish
 
     def work(block: Block) -> Moments:
         ranges = Domain.at_first_pass(design, block) if take_ranges and len(block) else None
         counts = RowCounts.of(block, ranges)
-        moments = block_moments(block.xy, block.mass, counts, common, precise)
+        moments = block_moments(block.xy, block.mass, counts, shift, precise)
         return replace(moments, rounding=Rounding.of(design, block)) if precise else moments
 
-    moments: Moments = rows.reduce(work, add, None if precise else common, empty=True)
-    if not moments.row_counts.n:
-        raise no_rows(dict(moments.row_counts.dropped))
-    return moments.filled()
+    return work
 
 
 def first_shift(rows: Rows) -> Array:

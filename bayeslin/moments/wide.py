@@ -12,7 +12,8 @@ from bayeslin.arrays import EPSILON, Array
 from bayeslin.design import limits
 from bayeslin.design.matrix import Matrix
 from bayeslin.design.model_spec import Design
-from bayeslin.design.rows import Block, Rows, no_rows
+from bayeslin.design.row_mask import no_rows
+from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.factorising import WILD_COMBINATION, factorise_surely

@@ -106,7 +106,7 @@ class PosteriorDescription(Description[PosteriorInference]):
         return grid(self.regression.design.names, columns, self.noise_rows())
 
     def statistics(self) -> list[str]:
-        return []
+        return [self.within().strip()] * bool(self.within())
 
     def sections(self) -> list[Part]:
         return [Heading("Priors"), Bullets(self._prior_lines())]

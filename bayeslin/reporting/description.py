@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
-from bayeslin.analysis.regression import Regression
+import numpy as np
+
+from bayeslin.analysis.regression import Regression, within_fvu
 from bayeslin.arrays import Array
 from bayeslin.design.row_mask import WEIGHT_ROLES
-from bayeslin.errors import listed
+from bayeslin.errors import counted, listed
 from bayeslin.moments.inference import Estimates, Inference
 from bayeslin.render.document import Bullets, Document, Grid, Heading, Paragraph, Part
 from bayeslin.render.numbers import estimate, number, percent, span
@@ -55,8 +57,20 @@ class Description[I: Inference]:
         )
 
     def size(self) -> str:
-        weighting = self.weighting()
-        return f"n = {self.regression.basis.n:,.0f}" + f" with {weighting}" * bool(weighting)
+        weighting, absorbed = self.weighting(), self.absorbed()
+        size = f"n = {self.regression.basis.n:,.0f}" + f" with {weighting}" * bool(weighting)
+        return size + f", absorbing {absorbed}" * bool(absorbed)
+
+    def absorbed(self) -> str:
+        """Each absorbed factor with its number of levels, or nothing."""
+        absorption = self.regression.design.absorption
+        groupings = absorption.groupings if absorption else ()
+        return listed(f"{each.name} ({counted(each.count, 'level')})" for each in groupings)
+
+    def within(self) -> str:
+        """The sentence on the within R², after a space, or nothing."""
+        fvu = within_fvu(self.regression)
+        return "" if np.isnan(fvu) else f" Within R² = {r_squared(fvu)}."
 
     def method(self) -> str:
         """How the estimates and their errors were found, as a phrase."""
@@ -70,7 +84,8 @@ class Description[I: Inference]:
     def scalars(self) -> dict[str, Any]:
         """The figures that describe the whole fit, for JSON."""
         fvu = self.inference.fvu
-        return {"sigma": self.inference.sigma, "r2": 1 - fvu, "fvu": fvu}
+        within = {"within_r2": 1 - within_fvu(self.regression)} if self.absorbed() else {}
+        return {"sigma": self.inference.sigma, "r2": 1 - fvu, "fvu": fvu, **within}
 
     def table(self) -> Grid:
         titles = ("Estimate", "Std. error", INTERVAL)

@@ -14,8 +14,9 @@ from bayeslin.analysis.regression import AnyRegression, Regression
 from bayeslin.analysis.sample import block_of, sample_rows
 from bayeslin.arrays import Array
 from bayeslin.bayesian.simulation import prior_coefficients
+from bayeslin.design.formula.expressions import variables
 from bayeslin.design.rows import Block
-from bayeslin.errors import BayeslinError
+from bayeslin.errors import BayeslinError, unknown
 from bayeslin.io.columns import Column, Labels
 from bayeslin.least_squares.influence import Influence
 from bayeslin.moments.linear_functions import LinearFunctions
@@ -32,13 +33,47 @@ MOST_TERMS = 120
 MOST_LEVELS = 30
 
 
-def coefficients(fits: Regressions, level: float, ax: Any) -> "Figure":
-    names = next(iter(fits.values())).design.names[:MOST_TERMS]
+def coefficients(fits: Regressions, level: float, ax: Any, chosen: Any = None) -> "Figure":
+    names = next(iter(fits.values())).design.names
+    at = np.arange(len(names))[slice(None) if chosen is None else chosen][:MOST_TERMS]
+    if not len(at):
+        raise BayeslinError("The model has no coefficients to plot. See group_effects().")
     intervals = {}
     for label, regression in fits.items():
         value, _, lower, upper = regression.coefficients(level)
-        intervals[label] = Intervals(value[:MOST_TERMS], lower[:MOST_TERMS], upper[:MOST_TERMS])
-    return plots.intervals(names, intervals, level, ax)
+        intervals[label] = Intervals(value[at], lower[at], upper[at])
+    return plots.intervals([names[j] for j in at], intervals, level, ax)
+
+
+def of_terms(terms: Any, fits: Regressions, level: float, ax: Any) -> "Figure":
+    """The levels of one factor on one axis, and any other choice of coefficients row by row."""
+    design, chosen = next(iter(fits.values())).design, list[int]()
+    for typed in (terms := [terms] if isinstance(terms, str) else list(terms)):
+        if name := design.spelling(typed, design.names):
+            chosen.append(design.names.index(name))
+        elif term := design.term_named(str(typed)):
+            chosen.extend(design.coefficient_of(np.array(design.terms[term])))
+        else:
+            raise unknown("term", str(typed), [*design.terms, *design.names])
+    starts = {(design.coefficient_of(p.start), p.width): p for p in design.products}
+    product = starts.get((chosen[0], len(chosen))) if len(terms) == 1 else None
+    wide = [piece for piece in product.pieces if piece.width > 1] if product else []
+    coding = wide[0].coding if len(wide) == 1 else None
+    if not product or not coding or not coding.is_indicator(wide[0].reduced):
+        return coefficients(fits, level, ax, chosen)
+    paths, reference = {}, coding.reference if wide[0].reduced else None
+    for label, regression in fits.items():
+        value, _, lower, upper = np.array(regression.coefficients(level))[:, chosen]
+        ends = np.array([value, lower, upper])
+        if reference is not None:
+            ends = np.insert(ends, reference, [0, np.nan, np.nan], axis=1)
+        paths[label] = Intervals(*ends)
+    name = variables(wide[0].factor)[0]
+    others = "".join(f":{piece.names()[0]}" for piece in product.pieces if piece is not wide[0])
+    levels: Any = coding.levels
+    if design.kinds[name] == "date":
+        levels = [str(np.datetime64(round(days), "D")) for days in levels]
+    return plots.path(name + others, levels, reference, paths, design.response, level, ax)
 
 
 def curves(fits: Regressions, level: float, ax: Any) -> "Figure":

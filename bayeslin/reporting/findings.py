@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayeslin.analysis import effects
-from bayeslin.analysis.regression import AnyRegression
+from bayeslin.analysis.regression import AnyRegression, within_fvu
 from bayeslin.design.formula.expressions import variables
 from bayeslin.design.model_spec import Design
 from bayeslin.design.products import Product
@@ -69,16 +69,23 @@ def findings(fit: Description[Inference]) -> list[str]:
         )
     if np.isfinite(fvu):
         fvu = 1.0 if abs(1 - fvu) < 5e-5 else fvu
-        what = "variance" if basis.centred else "mean square"
+        what = "variance" if basis.has_mean else "mean square"
         sentences.append(
             f"Over {counted(basis.n, 'observation')}, the model accounts for {percent(1 - fvu)} of "
             f"the {what} of {design.response}, and leaves {percent(fvu)} unexplained."
+        )
+    if np.isfinite(within := within_fvu(regression)) and basis.rank:
+        sentences.append(
+            f"That includes the absorbed effects. Of what those leave, the terms account for "
+            f"{percent(1 - within)}."
         )
     return sentences
 
 
 def caveat(regression: AnyRegression) -> str:
     held = ", each with the model's other columns held fixed" * (len(regression.design.terms) > 1)
+    if absorption := regression.design.absorption:
+        held = f", after allowing for {absorption.names}{held}"
     return f"These are associations{held}. On their own, they do not show what causes what."
 
 
@@ -107,7 +114,12 @@ def _per_unit(regression: AnyRegression, name: str) -> str:
         return f"for each day later that {name} is"
     if len(at := design.terms.get(name, [])) == 1:
         column = basis.unshifted_root[:, at[0]]
-        if math.isclose(column @ column, column @ basis.root[:, 0], rel_tol=1e-12):
+        squares, total = column @ column, column @ basis.root[:, 0]
+        if absorption := design.absorption:
+            mean = np.asarray(absorption.shift)[at[0]] + np.asarray(absorption.means)[at[0] - 1]
+            total = mean * basis.total_weight
+            squares = np.asarray(absorption.lengths)[at[0] - 1] ** 2 + mean * total
+        if math.isclose(squares, total, rel_tol=1e-12):
             return _between(name, 1, 0)
     return f"for each {'day' if design.kinds.get(name) == 'duration' else 'unit'} more of {name}"
 

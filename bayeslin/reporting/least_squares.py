@@ -49,7 +49,7 @@ class LeastSquaresDescription(Description[LeastSquares]):
         return [
             f"σ = {number(fit.sigma)} on {basis.df_resid:,} df. {r2_name(basis)} = "
             f"{r_squared(fit.fvu)} (adjusted {r_squared(1 - adjusted_r_squared(basis))}), "
-            f"unexplained {number(fit.fvu)}. MSE = {number(basis.rss / basis.n)}.",
+            f"unexplained {number(fit.fvu)}. MSE = {number(basis.rss / basis.n)}.{self.within()}",
             f"{'F is undefined' if np.isnan(test.f) else f}. Log-likelihood "
             f"{fixed(fit.loglik, 1)}, AIC {fixed(fit.aic, 1)}, BIC {fixed(fit.bic, 1)}.",
         ]
@@ -76,7 +76,7 @@ class LeastSquaresDescription(Description[LeastSquares]):
                 "There are no more rows than coefficients, so σ and the standard errors are "
                 "undefined. For independent rows, bl.bayes gives intervals from its priors."
             )
-        elif basis.rank == basis.centred:
+        elif basis.rank == basis.centred and not len(basis.aliased):
             yield "The model has no slopes, so F is undefined."
         if not inference.sandwich:
             return

@@ -8,15 +8,17 @@ from unicodedata import normalize
 import numpy as np
 
 from bayeslin.analysis.regression import AnyRegression
-from bayeslin.design.row_mask import ANY_CAUSE
+from bayeslin.design.formula.expressions import variables
+from bayeslin.design.row_mask import ANY_CAUSE, SET_ASIDE
 from bayeslin.errors import counted, listed
 from bayeslin.io.columns import Level
 from bayeslin.least_squares.clusters import FEW_CLUSTERS
-from bayeslin.least_squares.folds import SET_ASIDE
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.least_squares.sandwich import Sandwich, rests_on
 from bayeslin.moments.linear_functions import LinearFunctions
 from bayeslin.render.numbers import number, whole
+
+FEW_PERIODS = 25
 
 
 class Alarm(str):
@@ -41,7 +43,7 @@ def data_notes(regression: AnyRegression) -> Iterator[str]:
     yield from regression.solution.notes
     yield from dropped_note(basis.row_counts.dropped)
     for name, kind in design.kinds.items():
-        if kind in ("date", "duration"):
+        if kind in ("date", "duration") and name in variables(*design.formula.expressions):
             yield f"The unit of {name} is days{', counted from 1970-01-01' * (kind == 'date')}."
     for label, coding in design.codings.items():
         yield from _lookalikes(label, coding.levels)
@@ -56,7 +58,17 @@ def data_notes(regression: AnyRegression) -> Iterator[str]:
         yield f"Estimates and predictions are on the scale of {design.response}."
     if design.formula.offsets:
         yield "R² and the sums of squares are those of the response less its offset."
-    if not basis.centred:
+    if clock := design.clock:
+        within = f", within {clock.panel or 'a series'}" * clock.is_panel
+        step = f"{clock.step} in {clock.order}" if clock.order else str(clock.step)
+        is_by_row = not clock.order and not clock.step.unit and clock.step.size == 1
+        yield f"A lag is a step of {'1 in the order given' if is_by_row else step}{within}."
+    if design.absorption and not design.absorption.crossing.is_rank_exact:
+        yield (
+            "Some absorbed levels are redundant beyond those that were counted, so the degrees of "
+            "freedom are too few and the errors a little too large."
+        )
+    if not basis.has_mean:
         yield "R² is uncentred: with no constant in the model, it is measured about 0."
     if not basis.rss and not basis.tss:
         yield f"{design.response} is constant, so R² is undefined."
@@ -69,6 +81,10 @@ def covariance_phrase(sandwich: Sandwich | None) -> str:
         clusters = " × ".join(map(whole, sandwich.clusters))
         df = "Satterthwaite df" if sandwich.kind == "CR2" else f"{sandwich.df:,} df"
         return f"{sandwich.kind} clustered standard errors ({clusters} clusters, {df})"
+    if sandwich.periods:
+        how = f"prewhitened, from {counted(sandwich.df, 'cosine')}"
+        how = how if sandwich.lags is None else counted(sandwich.lags, "lag")
+        return f"Driscoll–Kraay standard errors ({counted(sandwich.periods, 'period')}, {how})"
     if sandwich.cosines:
         return f"HAC standard errors (prewhitened, from {counted(sandwich.df, 'cosine')})"
     if sandwich.lags is not None:
@@ -98,6 +114,14 @@ def covariance_notes(names: Sequence[str], fit: LeastSquares) -> Iterator[str]:
         if at.any()
     )
     yield from [Alarm(" ".join(undefined))] * bool(lost.any())
+    if sandwich.periods and sandwich.periods < FEW_PERIODS:
+        effect = (
+            "are wide, on " + f"{sandwich.df} df" if sandwich.cosines else "tend to be too narrow"
+        )
+        yield (
+            f"With only {sandwich.periods} periods, Driscoll–Kraay intervals {effect}. If the "
+            "series are many and independent of each other, cluster on them."
+        )
     if not sandwich.clusters:
         return
     count, df = min(sandwich.clusters), fit.df(coefficients) * np.ones(len(names))
@@ -133,6 +157,12 @@ def aliasing_notes(regression: AnyRegression, places: Any, outcome: str) -> Iter
     for place in places[:5]:
         parents = [names[j] for j in basis.solved[np.flatnonzero(basis.aliases[:, place])]]
         why = f"a linear combination of {listed(parents)}" if parents else "zero in every row used"
+        if basis.absorbed_df:
+            why = (
+                f"{why} and the absorbed effects"
+                if parents
+                else "explained by the absorbed effects"
+            )
         yield f"{names[basis.aliased[place]]} is aliased: it is {why}. {outcome}"
     if len(places) > 5:
         yield f"Also aliased: {listed(names[j] for j in basis.aliased[places[5:]])}."

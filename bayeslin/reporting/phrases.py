@@ -15,4 +15,4 @@ def r_squared(fvu: float) -> Numeric:
 
 
 def r2_name(basis: Basis) -> str:
-    return "R²" if basis.centred else "Uncentred R²"
+    return "R²" if basis.has_mean else "Uncentred R²"

@@ -23,6 +23,7 @@ from bayeslin.version import __version__
 
 type Fits = Sequence[Description[Inference]]
 
+_TIME_ROLES = {"order": "the time order", "panel": "the series"}
 _SCHEMES = {
     "sum": "sum-to-zero contrasts",
     "helmert": "Helmert contrasts",
@@ -78,11 +79,13 @@ def _pictures(fits: figures.Regressions, has_rows: bool) -> Iterator[Part]:
     design, n = next((regression.design, regression.basis.n) for regression in fits.values())
     caption = "Estimates and 95% intervals. Each term has its own scale, and all share zero."
     caption += _first(MOST_TERMS, len(design.names), "terms")
-    yield Picture(figures.coefficients(fits, LEVEL, None), caption)
+    if design.names:
+        yield Picture(figures.coefficients(fits, LEVEL, None), caption)
     if has_rows and (predictors := design.array_names or design.formula.predictors):
         caption = "The fit, with 95% bands for the mean and for a new observation."
         held = " Other predictors are at their medians or modes, and points are partial residuals."
         caption += held * (len(predictors) > 1)
+        caption += " The absorbed effects are at their average." * bool(design.absorption)
         caption += f" The points are a sample of {SAMPLE_ROWS:,} rows." * (n > SAMPLE_ROWS)
         caption += _first(MOST_PANELS, len(predictors), "predictors")
         yield Picture(figures.curves(fits, LEVEL, None), caption)
@@ -94,8 +97,10 @@ def _methods(fits: Fits) -> Iterator[str]:
     yield f"The linear model {design.description} was fitted to {counted(basis.n, 'observation')}."
     yield from dropped_note(basis.row_counts.dropped) or ["No rows were dropped."]
     for role, name in fits[0].regression.solution.roles.items():
-        meaning = WEIGHT_ROLES.get(role, "the clusters")
+        meaning = (WEIGHT_ROLES | _TIME_ROLES).get(role, "the clusters")
         yield f"{f'The column {name}' if name else 'An array'} gave {meaning}."
+    if absorbed := fits[0].absorbed():
+        yield f"An effect for each level of {absorbed} was absorbed, on {basis.absorbed_df:,} df."
     reduced = {p.factor.label for product in design.products for p in product.pieces if p.reduced}
     for label, coding in design.codings.items():
         if label not in reduced:

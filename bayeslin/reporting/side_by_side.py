@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from bayeslin.analysis.regression import within_fvu
 from bayeslin.errors import listed, require_choice, require_whole, unknown
 from bayeslin.moments.inference import Inference
 from bayeslin.render.document import Grid, Numeric
@@ -40,6 +41,14 @@ def side_by_side(
         ["R²", *(r_squared(model.inference.fvu) for model in fits)],
         ["σ", *(number(model.inference.sigma, digits or 4) for model in fits)],
     ]
+    absorbed = [[":".join(t) for t in model.regression.design.formula.absorbed] for model in fits]
+    if factors := list(dict.fromkeys(name for names in absorbed for name in names)):
+        shares = (within_fvu(model.regression) for model in fits)
+        footer.insert(2, ["Within R²", *("" if np.isnan(x) else r_squared(x) for x in shares)])
+        footer[:0] = [
+            [f"{name} effects", *("Yes" if name in own else "No" for own in absorbed)]
+            for name in factors
+        ]
     if len({model.regression.design.response for model in fits}) > 1:
         footer.insert(0, ["Response", *(model.regression.design.response for model in fits)])
     note = " ".join(_notes(models, brackets, level))
@@ -78,7 +87,7 @@ def _notes(
     for weighting in filter(None, dict.fromkeys(model.weighting() for model in models.values())):
         users = listed(name for name, model in models.items() if model.weighting() == weighting)
         yield f"{weighting[0].upper()}{weighting[1:]} were used for {users}."
-    if uncentred := [name for name, model in models.items() if not model.regression.basis.centred]:
+    if uncentred := [name for name, model in models.items() if not model.regression.basis.has_mean]:
         yield f"R² is uncentred for {listed(uncentred)}."
     if any(len(model.inference.dropped) for model in models.values()):
         yield "NaN for an estimate marks a column that is aliased with others."

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from bayeslin.analysis import hypotheses, predictions
-from bayeslin.analysis.regression import Regression
+from bayeslin.analysis.regression import Regression, within_fvu
 from bayeslin.arrays import Array
 from bayeslin.design import limits
 from bayeslin.design.binding import bind_new
@@ -19,6 +19,7 @@ from bayeslin.least_squares.solving import domain_of, extend
 from bayeslin.moments.inference import Estimates, Inference, Prediction
 from bayeslin.moments.solution import Solution
 from bayeslin.render.document import Document
+from bayeslin.reporting import figures
 from bayeslin.reporting.description import Description
 from bayeslin.reporting.notes import Alarm
 from bayeslin.results import labels
@@ -100,6 +101,34 @@ class Result[I: Inference](Printable):
     def r2(self) -> float:
         return 1 - self.fvu
 
+    @property
+    def within_r2(self) -> float:
+        """The share of what absorbed effects leave that the columns explain. NaN with none."""
+        return 1 - within_fvu(self._regression)
+
+    def noise_table(self, level: float = 0.95) -> DataFrame:
+        """`value`, `sd`, `lower` and `upper` for σ and any other parameter of the noise.
+
+        A posterior's also has R² and 1 − R².
+        """
+        rows = self._regression.inference.noise_estimates(require_level(level))
+        return labels.matrix(
+            np.array(list(rows.values())), tuple(rows), ("value", "sd", "lower", "upper")
+        )
+
+    def group_effects(self, factor: str | None = None, level: float = 0.95) -> DataFrame:
+        """For each level of an absorbed factor, its `value`, `se`, `lower` and `upper`.
+
+        The first factor holds the constant, and the first level of each other is 0. Only classical
+        errors extend to the effects.
+        """
+        from bayeslin.analysis.group_effects import group_effects
+
+        grouping, estimates = group_effects(self._regression, factor, require_level(level))
+        kinds = [self._regression.design.kinds[name] for name in grouping.names]
+        index = labels.levels(grouping.names, grouping.labels, kinds)[grouping.order]
+        return labels.frame(estimates._asdict(), index)
+
     def table(self, level: float = 0.95) -> DataFrame:
         """A row for each coefficient: `coef`, its `se` or `sd`, `lower`, `upper` and any tests."""
         columns = self._description.by_coefficient(require_level(level))
@@ -178,7 +207,7 @@ class Result[I: Inference](Printable):
         if data is None:
             return self._regression.rows("An average over the rows, unless given data=,")
         name = self._regression.solution.roles.get("sampling_weights")
-        design = self._regression.design
+        design = replace(self._regression.design, absorption=None)
         if name is None:
             return bind_new(design, data, {})
         table = open_dataset(data, design.formula.predictors)
@@ -230,9 +259,15 @@ class Result[I: Inference](Printable):
 
         return Checks(self.formula, tuple(check(self._regression)))
 
-    def plot(self, kind: str = "fit", *, level: float = 0.95, ax: Any = None) -> "Figure":
-        """One of "fit", "coefficients", "residuals", or a posterior's "prior" or "predictive"."""
-        return draw([self._description], kind, level, ax)
+    def plot(
+        self, kind: str = "fit", *, terms: Any = None, level: float = 0.95, ax: Any = None
+    ) -> "Figure":
+        """One of "fit", "coefficients", "residuals", or a posterior's "prior" or "predictive".
+
+        `terms` chooses among the coefficients. The levels of one factor are drawn in order on one
+        axis, with the reference at zero, as an event study is.
+        """
+        return draw([self._description], kind, terms, level, ax)
 
     def update(self, rows: Any, *, weights: Any = None, counts: Any = None) -> Self:
         """The fit on the old rows and these, from the sums of the old alone.
@@ -253,8 +288,12 @@ class Result[I: Inference](Printable):
         return type(self)(replace(self._refitted(extended), known_domain=domain))._announced()
 
     def _require_updatable(self) -> None:
-        kind = self._regression.inference.se_kind
-        if kind != "classical" or self._regression.solution.roles.keys() - {"weights", "counts"}:
+        kind, design = self._regression.inference.se_kind, self._regression.design
+        if design.absorption or design.clock:
+            needing = "Absorbed effects" if design.absorption else "Lags"
+            raise BayeslinError(f"{needing} need the old rows too. Fit again on all the rows.")
+        roles = self._regression.solution.roles.keys()
+        if kind != "classical" or roles - {"weights", "counts", "order", "panel"}:
             needing = "Sampling weights" if kind == "classical" else f"{kind} standard errors"
             raise BayeslinError(
                 f"{needing} need the old rows, which new rows change the weight or the residual "
@@ -270,9 +309,14 @@ class Result[I: Inference](Printable):
         raise BayeslinError("This kind of fit cannot take new rows. Fit again on all of them.")
 
 
-def draw(fits: Sequence[Description[Inference]], kind: str, level: float, ax: Any) -> "Figure":
+def draw(
+    fits: Sequence[Description[Inference]], kind: str, terms: Any, level: float, ax: Any
+) -> "Figure":
     require_choice("kind", kind, choices := fits[-1].plots())
-    return choices[kind]({fit.label: fit.regression for fit in fits}, require_level(level), ax)
+    if terms is not None and kind != "coefficients":
+        raise BayeslinError('terms= is for plot("coefficients").')
+    plot = choices[kind] if terms is None else partial(figures.of_terms, terms)
+    return plot({fit.label: fit.regression for fit in fits}, require_level(level), ax)
 
 
 def _labelled(estimates: Estimates, name: Any, index: Any) -> Series | DataFrame:

@@ -15,6 +15,7 @@ from bayeslin.least_squares.influence import Influence, dfbetas_map
 from bayeslin.least_squares.normal_equations import adjusted_r_squared
 from bayeslin.least_squares.sandwich import FULL_LEVERAGE
 from bayeslin.least_squares.solving import pivoted
+from bayeslin.moments.linear_functions import LinearFunctions
 from bayeslin.moments.solution import Solution
 from bayeslin.reporting.least_squares import LeastSquaresDescription
 from bayeslin.results import labels
@@ -51,8 +52,14 @@ class Fit(Result[LeastSquares]):
 
     @property
     def df_resid(self) -> int:
-        """n − rank."""
+        """n − rank, where the rank counts any absorbed effects."""
         return self._regression.basis.df_resid
+
+    @property
+    def df(self) -> Series:
+        """The degrees of freedom of each coefficient's test and interval."""
+        df = self._regression.inference.df(LinearFunctions(self._regression.basis))
+        return self._by_term(df * np.ones(len(self._regression.basis.coef)), "df")
 
     @property
     def adj_r2(self) -> float:
@@ -86,7 +93,10 @@ class Fit(Result[LeastSquares]):
         return self._regression.inference.bic
 
     def test(self, hypothesis: str | list[str]) -> Series:
-        """The joint Wald test of ["a = 0", "b = c"] and the like: `f`, `df`, `df_resid`, `p`."""
+        """The joint Wald test of ["a = 0", "b = c"] and the like: `f`, `df`, `df_resid`, `p`.
+
+        The name of a term, such as "period", tests that all its coefficients are 0.
+        """
         test = hypotheses.joint_test(self._regression, hypothesis)
         if np.isnan(test.f):
             warn(f"The test of {hypothesis} is undefined: the fit's covariance is singular there.")
@@ -125,6 +135,7 @@ class Fit(Result[LeastSquares]):
         `dfbetas_<term>` is the row's effect on each coefficient, in classical standard errors.
         """
         basis, rows = self._regression.basis, self._regression.rows("influence()").positioned()
+        rows.design.require_leverage("influence()")
         terms = self._regression.design.names if dfbetas else ()
         if (rows.source.size or basis.n) * len(terms) > DFBETAS_CELLS:
             raise BayeslinError(

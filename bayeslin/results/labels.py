@@ -58,6 +58,21 @@ def keyed(keys: Sequence[tuple[Any, ...]], names: Sequence[str]) -> Any:
     return index.get_level_values(0) if len(names) == 1 else index
 
 
+def levels(names: Sequence[str], columns: Sequence[Sequence[Any]], kinds: Sequence[str]) -> Any:
+    """An index of a grouping's levels. Dates that were read as numbers become dates again."""
+    import pandas as pd
+
+    each = [
+        pd.to_datetime(np.array(column), unit="D").round("ms") if kind == "date" else list(column)
+        for column, kind in zip(columns, kinds, strict=True)
+    ]
+    return (
+        pd.MultiIndex.from_arrays(each, names=names)
+        if names[1:]
+        else pd.Index(*each, name=names[0])
+    )
+
+
 def row_labels(index: Any, positions: Array) -> Any:
     return positions if index is None else index[positions]
 

@@ -81,13 +81,6 @@ class Posterior(Result[PosteriorInference]):
         posterior = self._regression.inference
         return posterior.diagnostics.divergences if posterior.diagnostics else 0
 
-    def noise_table(self, level: float = 0.95) -> DataFrame:
-        """`value`, `sd`, `lower` and `upper` for σ, R², 1 − R² and any other noise parameter."""
-        rows = self._regression.inference.noise_estimates(require_level(level))
-        return labels.matrix(
-            np.array(list(rows.values())), tuple(rows), ("value", "sd", "lower", "upper")
-        )
-
     def prob(self, event: str) -> float:
         """The probability of an event such as "a > 0", "-1 < a - b < 1" or "a > 0 and b > 0".
 
@@ -123,6 +116,7 @@ class Posterior(Result[PosteriorInference]):
 
     def loo(self) -> "Loo":
         """The expected log predictive density, each row left out in turn: `elpd`, `se` and `p`."""
+        self._regression.design.require_leverage("loo()")
         loo = self._regression.inference.loo(self._regression.rows("loo()"))
         for trouble in loo.troubles():
             warn(trouble)

@@ -69,9 +69,11 @@ class RidgeFit(Result[Ridge]):
         """The exact leave-one-out mean squared error at the fit's penalty."""
         return float(np.interp(self.penalty, self._penalties, self._errors))
 
-    def plot(self, kind: str = "path", *, level: float = 0.95, ax: Any = None) -> "Figure":
+    def plot(
+        self, kind: str = "path", *, terms: Any = None, level: float = 0.95, ax: Any = None
+    ) -> "Figure":
         """The "path", with slopes for each sd of their columns, or any plot of a fit."""
-        return super().plot(kind, level=level, ax=ax)
+        return super().plot(kind, terms=terms, level=level, ax=ax)
 
     def _refitted(self, solution: Solution) -> Regression[Ridge]:
         ridge, solution = self._regression.inference, pivoted(solution)

@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, cast
 
+import numpy as np
+
 from bayeslin.analysis.regression import Regression
 from bayeslin.bayesian import priors
 from bayeslin.bayesian.draws import Draws, Sampling
@@ -18,11 +20,16 @@ from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.bayesian.model import Gaussian, Model, Specification
 from bayeslin.bayesian.posterior import PosteriorInference
 from bayeslin.bayesian.robust import RobustPosterior
+from bayeslin.design.absorption import Absorption
+from bayeslin.design.crossing import Crossing
 from bayeslin.design.formula import transforms
 from bayeslin.design.formula.contrasts import Coding
 from bayeslin.design.formula.parser import parse_formula
+from bayeslin.design.grouping import Grouping
+from bayeslin.design.lags import Clock
 from bayeslin.design.model_spec import Design
 from bayeslin.design.rounding import Rounding
+from bayeslin.design.timeline import Step
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.least_squares.ridge import Ridge
 from bayeslin.least_squares.sandwich import Sandwich
@@ -112,6 +119,25 @@ class Each:
         return tuple(map(self.item.read, saved))
 
 
+class Table:
+    """A matrix, in full or as compressed sparse rows."""
+
+    def write(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return value
+        parts = {"values": value.data, "columns": value.indices, "row_starts": value.indptr}
+        return {"shape": value.shape, **parts}
+
+    def read(self, saved: Any) -> Any:
+        if isinstance(saved, np.ndarray):
+            return saved
+        from scipy.sparse import csr_array
+
+        table = csr_array((saved["values"], saved["columns"], saved["row_starts"]), saved["shape"])
+        table.check_format()
+        return table
+
+
 STATE = Tagged(
     {
         "levels": Section(Coding, "levels scheme reference"),
@@ -136,14 +162,22 @@ PRIOR = Tagged(
         "half_cauchy": Section(priors.HalfCauchy, "scale"),
     }
 )
+ABSORPTION = Section(
+    Absorption,
+    "groupings crossing weight_unit shift coefficients means lengths",
+    groupings=Each(Section(Grouping, "names labels count declared=is_declared")),
+    crossing=Section(Crossing, "weights pairs others", pairs=Table(), others=Table()),
+)
 DESIGN = Section(
     Design,
-    "formula kinds state array_names",
+    "formula kinds state array_names absorbed=absorption clock",
+    absorbed=ABSORPTION,
+    clock=Section(Clock, "order panel step is_panel", step=Section(Step, "unit size zone digits")),
     formula=Section(parse_formula, "text dot"),
     kinds=Pairs(),
     state=Pairs(STATE),
 )
-COUNTS = Section(RowCounts, "n log_weights dropped", dropped=Pairs())
+COUNTS = Section(RowCounts, "n log_weights dropped absorbed_df absorbed_squares", dropped=Pairs())
 READING = Section(Solution, "notes roles missing", roles=Pairs())
 MOMENTS = Section(
     Moments, "gram low shift rounding", rounding=Section(Rounding, "columns squares exact weight")
@@ -154,7 +188,7 @@ BASIS = Section(
     "coef_map constant aliased aliases column_errors",
 )
 DOMAIN = Section(Domain, "ranges leverage", ranges=Pairs())
-COVARIANCE = Section(Sandwich, "kind meat df clusters lags pinned spectra")
+COVARIANCE = Section(Sandwich, "kind meat df clusters lags pinned spectra periods")
 VARIANCE = Section(VarianceFunction, "constant directions limits knots signs slopes df")
 
 

@@ -8,6 +8,7 @@ from scipy.special import chdtrc, ndtr
 from bayeslin.analysis.checks.finding import CHANCE, Finding
 from bayeslin.analysis.checks.sums import ResidualSums, column_names, curved_columns, strongest
 from bayeslin.analysis.regression import AnyRegression
+from bayeslin.least_squares.autocorrelation import dates_out_of_order
 from bayeslin.moments.inference import Inference
 from bayeslin.render.numbers import number, percent
 
@@ -31,6 +32,8 @@ def constant_variance(regression: AnyRegression, sums: ResidualSums, fit: Infere
         remedy = "noise_scale does not capture this. Add that column, or a curve in it."
     elif fit.se_kind != "classical":
         remedy = f"The {fit.se_kind} standard errors allow for this."
+    elif regression.basis.absorbed_df:
+        remedy = 'Use cluster= or se="HC1", or weights if the variances are known.'
     else:
         remedy = (
             'With ols or bayes use se="HC3", or weights if the variances are known. A posterior '
@@ -62,7 +65,8 @@ def normality(sums: ResidualSums, fit: Inference) -> Finding:
     if not (p < CHANCE and (abs(skew) > 0.5 or abs(excess) > 1)):
         return finding(False, f"No departure that matters was found ({shape}).")
     rest = "; those for coefficients are little affected" if n >= 100 else ", as are p-values"
-    student = ' For heavy tails, use bl.bayes(..., noise="student").' * (fit.se_kind == "classical")
+    student = ' For heavy tails, use bl.bayes(..., noise="student").'
+    student *= fit.se_kind == "classical" and not fit.basis.absorbed_df
     return finding(
         True,
         f"The residuals are not normal ({shape}). Intervals for new observations are "
@@ -102,8 +106,19 @@ def autocorrelation(
     finding = partial(Finding, "autocorrelation", size=r, p=p)
     if p >= CHANCE or abs(r) <= 0.1:
         verdict = "None that matters was found" if abs(r) <= 0.1 else "Not clearly beyond chance"
-        return finding(False, f"{verdict} (r = {number(r, 2)} at lag 1).")
+        unsorted = "".join(
+            f" The rows are not in the order of {name}. To look along it, pass order={name!r}."
+            for name in dates_out_of_order(regression.rows("check()"))[:1]
+        )
+        return finding(False, f"{verdict} (r = {number(r, 2)} at lag 1).{unsorted}")
+    roles = regression.solution.roles
     remedy = 'For rows in time order, use se="HAC" with ols or bayes; for rows in groups, cluster=.'
+    if regression.design.absorption:
+        absorption = regression.design.absorption
+        unit = absorption.groupings[absorption.crossing.main].names[0]
+        remedy = f'Use cluster={unit!r}, or with many periods se="HAC", order= and panel=.'
+    if "panel" in roles:
+        remedy = f'Use cluster={roles["panel"] or "the series"!r}, or with many periods se="HAC".'
     if trends:
         remedy = "See the shared trend, for which no kind of standard error is a remedy."
     elif errors in ("HAC", "CR1", "CR2"):
@@ -112,7 +127,8 @@ def autocorrelation(
         )
     return finding(
         True,
-        f"Each residual is correlated with the one before it (r = {number(r, 2)}). Intervals that "
-        f"assume independent rows are likely too {'narrow' if r > 0 else 'wide'}.",
+        f"Each residual is correlated with the one before it{' in time' * ('order' in roles)} "
+        f"(r = {number(r, 2)}). Intervals that assume independent rows are likely too "
+        f"{'narrow' if r > 0 else 'wide'}.",
         remedy,
     )

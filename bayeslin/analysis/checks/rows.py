@@ -27,12 +27,15 @@ def influential_rows(regression: AnyRegression, sums: ResidualSums, is_student: 
     be beyond chance too, where each row's share of that chance is its share of the leverage.
     """
     basis, worst, outlier = regression.basis, sums.influential[0], sums.outlying[0]
-    limit = max(float(fdtri(basis.rank, basis.df_resid, 0.5)), 0.5, 30 / basis.n)
+    limit = max(float(fdtri(basis.rank or 1, basis.df_resid, 0.5)), 0.5, 30 / basis.n)
     p = min(1.0, 2 * basis.n * float(stdtr(basis.df_resid - 1, -outlier.score)))
     finding = partial(Finding, "influential rows", size=worst.score, p=p)
     is_robust = regression.inference.se_kind != "classical"
     student = ' If the rows are real, try bl.bayes(..., noise="student").'
-    student *= not is_student and not is_robust
+    student *= not is_student and not is_robust and not basis.absorbed_df
+    absorption = regression.design.absorption
+    is_rough = absorption is not None and not absorption.crossing.has_leverage
+    look = "Look for errors there." if is_rough else _LOOK
     errors = f"{'classical ' * is_robust}standard errors"
 
     has_outlier = not is_student and p < CHANCE and outlier.score**2 > 0.02 * basis.df_resid
@@ -54,9 +57,11 @@ def influential_rows(regression: AnyRegression, sums: ResidualSums, is_student: 
         )
         if has_outlier and outlier.position not in {row.position for row in heavy}:
             message += f" {stray}"
-        return finding(True, message, _LOOK + student)
-    if not {"counts", "sampling_weights"} & regression.solution.roles.keys() and (
-        group := _remote_group(regression, sums, limit)
+        return finding(True, message, look + student)
+    if (
+        not absorption
+        and not {"counts", "sampling_weights"} & regression.solution.roles.keys()
+        and (group := _remote_group(regression, sums, limit))
     ):
         message = (
             f"The fit leans on {_places(group[0])} together. Their predictors are extreme, they "
@@ -69,8 +74,8 @@ def influential_rows(regression: AnyRegression, sums: ResidualSums, is_student: 
         )
         return finding(True, message, remedy)
     if has_outlier:
-        return finding(True, stray, _LOOK + student)
-    distance = f"Cook's distance {number(worst.score, 2)}"
+        return finding(True, stray, look + student)
+    distance = f"Cook's distance {'about ' * is_rough}{number(worst.score, 2)}"
     if worst.score > limit:
         return finding(
             False,

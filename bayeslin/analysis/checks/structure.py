@@ -38,7 +38,9 @@ def _added_curves(basis: Basis, sums: Array, outside: Array) -> tuple[Array, Arr
 
 def _curves(basis: Basis, sums: ResidualSums) -> tuple[Array, Array]:
     inside = sums.curves_by_z @ basis.whitener
-    return _added_curves(basis, sums.curves, sums.curves[0] - np.vecdot(inside, inside))
+    return _added_curves(
+        basis, sums.curves, sums.curves[0] - sums.absorbed - np.vecdot(inside, inside)
+    )
 
 
 def linearity(regression: AnyRegression, sums: ResidualSums) -> Finding:
@@ -47,7 +49,7 @@ def linearity(regression: AnyRegression, sums: ResidualSums) -> Finding:
     mean, *of_pairs = (table[pairs] for table in sums.products)
     of_pairs.append(np.full(len(mean), sums.curves[3, 0]))
     crossed = _added_curves(
-        basis, np.array(of_pairs), of_pairs[0] - mean**2 / basis.total_weight * basis.centred
+        basis, np.array(of_pairs), of_pairs[0] - mean**2 / basis.total_weight * basis.has_mean
     )
     gain, t = (
         np.append(own[1:], more) for own, more in zip(_curves(basis, sums), crossed, strict=True)
@@ -79,7 +81,8 @@ def linearity(regression: AnyRegression, sums: ResidualSums) -> Finding:
     return finding(
         True,
         f"The residuals curve with {where}: a bend would take {share}. {biased}",
-        f"Try {curves}, a log or an interaction; bl.select_degree chooses a degree.",
+        f"Try {curves}, a log or an interaction"
+        + ("." if basis.absorbed_df else "; bl.select_degree chooses a degree."),
     )
 
 
@@ -112,6 +115,7 @@ def shared_trend(regression: AnyRegression, sums: ResidualSums) -> Finding:
     is_beaten = follows > 0.5 and gain > 0.1 and 2 * stdtr(basis.df_resid - 1, -t) < CHANCE
     if "counts" in regression.solution.roles or not (wanders or is_beaten):
         return finding(False, "No sign was found of one trend fitted to another.", size=float(r))
+    is_ordered = "order" in regression.solution.roles
     what = (
         f"the residuals wander too (r = {number(r, 2)} at lag 1)"
         if wanders
@@ -120,9 +124,10 @@ def shared_trend(regression: AnyRegression, sums: ResidualSums) -> Finding:
     )
     return finding(
         True,
-        f"The fitted values trend with the rows' order, and {what}. If that is time order, the fit "
-        "may be spurious, since any two trends are correlated. HAC errors are no remedy.",
-        "Fit the changes from each row to the next"
+        f"The fitted values trend with {'time' if is_ordered else "the rows' order"}, and {what}. "
+        f"{'The' if is_ordered else 'If that is time order, the'} fit may be spurious, since any "
+        "two trends are correlated. HAC errors are no remedy.",
+        f"Fit the changes, as in diff(y) ~ diff(x){' with order=' * (not is_ordered)}"
         + (", or add time to the model." if not wanders else "."),
         float(r),
     )
@@ -133,12 +138,14 @@ def overfitting(regression: AnyRegression, sums: ResidualSums) -> Finding:
     basis, (squares, covered) = regression.basis, sums.held_out
     r2 = 1 - regression.inference.hat_basis.rss / basis.tss
     # The mean is judged on rows left out too, so that a model with no slopes scores zero.
-    baseline = basis.tss / basis.n * (basis.n / (basis.n - basis.centred)) ** 2
+    baseline = basis.tss / basis.n * (basis.n / basis.df_total) ** 2
     held_out = 1 - squares / max(covered, 1) / baseline
     finding = partial(Finding, "overfitting", size=float(r2 - held_out))
     figures = (
         f"R² is {number(r2, 2)} on the rows fitted, and {number(held_out, 2)} on rows left out"
     )
+    if (absorption := regression.design.absorption) and not absorption.crossing.has_leverage:
+        return Finding("overfitting", False, f"Not tested. {absorption.limit}")
     is_overfit = basis.rank - 1 >= max(6, 0.1 * basis.n) and held_out <= min(r2 - 0.25, r2 / 2)
     if regression.inference.interval_kind == "credible":
         moved = basis.unshifted_root @ regression.inference.departure
@@ -158,8 +165,11 @@ def collinearity(regression: AnyRegression) -> Finding:
     design, basis = regression.design, regression.basis
     if len(basis.aliased):
         names = listed(design.names[j] for j in basis.aliased)
-        message = f"Other columns determine {names} exactly, so the data cannot separate them."
+        others = "Other columns" + " and the absorbed effects" * bool(basis.absorbed_df)
+        message = f"{others} determine {names} exactly, so the data cannot separate them."
         remedy = "Leave one out. Only a ridge penalty or a prior can share an effect among them."
+        if basis.absorbed_df:
+            remedy = "Leave them out, or absorb fewer factors."
         return Finding("collinearity", True, message, remedy, np.inf)
     inflation = _inflation(regression)
     worst = max(inflation.values(), default=1.0)

@@ -1,13 +1,16 @@
 """One pass that sums all that the checks need to know of the residuals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from operator import add
 
 import numpy as np
 from scipy.special import stdtr
 
 from bayeslin.analysis.regression import AnyRegression
 from bayeslin.arrays import Array
+from bayeslin.design.group_sums import GroupSums, Pile
 from bayeslin.design.rows import Block
+from bayeslin.design.timeline import in_sequence, times_and_series
 from bayeslin.least_squares.influence import Influence
 from bayeslin.moments.basis import Basis
 
@@ -31,13 +34,13 @@ class Notable:
 class ResidualSums:
     """Sums over the rows, in terms of the scaled residual e and some `curves` that the model lacks.
 
-    The curves are the row's position, the square and cube of the fitted value, and the squares and
-    then the cubes of the `curved_columns`. Everything is standardised before it is raised.
+    The curves are the row's time or position, the square and cube of the fitted value, and the
+    squares and then the cubes of the `curved_columns`. All are standardised before they are raised.
     """
 
     powers: Array  # Σe⁰ … Σe⁴, then Σ|e|
     lagged: Array  # Σ eₜeₜ₋₁, and the same of the fitted value
-    ends: Array  # the first and last of each: (2, 2)
+    ends: Array  # the first and the last row's `_neighbours`
     curves: Array  # for each curve a: Σw·a², Σ√w·a·e, Σe²·w·a², Σe²·w
     curves_by_z: Array  # Σw·a·z: (curves, columns)
     products: Array  # for each product a of two crossed columns: Σw·a, and the first three above
@@ -46,11 +49,15 @@ class ResidualSums:
     influential: tuple[Notable, ...]  # by Cook's distance
     outlying: tuple[Notable, ...]  # by the size of the studentised residual
     remote: tuple[Notable, ...]  # by leverage
+    in_time: tuple[Array, ...] = ()  # under order=, what `lagged` needs of every row
+    by_level: tuple[Pile[GroupSums], ...] = ()  # Σw·a within each absorbed level
+    absorbed: Array | float = 0.0  # what the absorbed effects explain of each Σw·a²
 
     def __add__(self, later: "ResidualSums") -> "ResidualSums":
         sums = {key: value + getattr(later, key) for key, value in vars(self).items()}
-        sums["lagged"] += self.ends[1] * later.ends[0]
+        sums["lagged"] += _lagged(np.array([self.ends[1], later.ends[0]]).T)
         sums["ends"] = np.array([self.ends[0], later.ends[1]])
+        sums["by_level"] = tuple(map(add, self.by_level, later.by_level))
         for key in ("influential", "outlying", "remote"):
             sums[key] = tuple(sorted(sums[key], key=lambda row: -row.score)[:NOTABLE_ROWS])
         return ResidualSums(**sums)
@@ -95,18 +102,27 @@ def _sum_residuals(regression: AnyRegression, own: Basis) -> ResidualSums:
     root_weight, sigma = basis.total_weight**0.5, (basis.rss / basis.n) ** 0.5
     means = (basis.root[0, columns] / root_weight * basis.centred)[:, None]
     sds = (basis.column_lengths[columns] / root_weight)[:, None]
+    if absorption := regression.design.absorption:  # a curve is of the whole column
+        sds = np.asarray(absorption.lengths)[columns - 1, None] / root_weight
     to_fitted = basis.whitener[:, int(basis.centred) :] @ basis.effects[int(basis.centred) :]
     to_fitted *= root_weight / (basis.explained**0.5 or np.inf)
-    span = rows.source.size or basis.n
+    is_ordered, start, span = "order" in rows.builder.mask.roles, 0.0, rows.source.size or basis.n
+    if is_ordered:
+        times = rows.collect(lambda block: np.sort(times_and_series(block.rows)[0])[[0, -1]], None)
+        start, span = times.min(), np.ptp(times) or 1
 
     def work(block: Block) -> ResidualSums:
-        influence, x, counts = Influence(own, block), block.x, block.shares
+        influence, x, counts = Influence(own, block), block.whole_x, block.shares
         residuals = basis.residuals(block.xy) / sigma
         e, mass = residuals * block.noise_precision**0.5, block.precision * block.repeats
-        level, z = x.times(to_fitted), (block.xy.values[stored_at] - means) / sds
+        if block.absorbed:  # a small level's residuals are smaller
+            slack = np.maximum(1 - block.precision * block.absorbed_leverage, 1e-6)
+            e *= np.sqrt(basis.n_within / basis.n / slack)
+        level, z = x.times(to_fitted), (x.values[stored_at + 1] - means) / sds
+        times, series = times_and_series(block.rows) if is_ordered else (block.rows.positions, e)
         a = np.empty((4 + 2 * count, len(block)))
         a[0] = level
-        a[1] = block.rows.positions / span - 0.5
+        a[1] = (times - start) / span - 0.5
         a[2] = level * level - 1
         a[3] = level * (level * level - 3)
         squared = np.square(z)
@@ -119,21 +135,66 @@ def _sum_residuals(regression: AnyRegression, own: Basis) -> ResidualSums:
         watched = [0, 2, 3, *range(4, 4 + count)]
         of_curves = np.array([a @ counts, a2 @ counts, a @ size])[:, watched]
         of_z = [x.against(counts), x.holding(x.values**2).against(counts), x.against(size)]
-        series, held_out = np.array([e, level]), influence.held_out**2
-        notable = (influence.cooks_distance, np.abs(influence.studentized), influence.leverage)
+        neighbours, held_out = _neighbours(basis, block, e, level), influence.held_out**2
+        codes = (block.absorbed and block.absorbed.codes) or ()
         return ResidualSums(
             np.array(powers),
-            np.vecdot(series[:, 1:], series[:, :-1]),
-            series[:, [0, -1]].T,
+            _lagged(neighbours),
+            neighbours[:, [0, -1]].T,
             np.array([a2 @ mass, a @ signed, a2 @ noisy, np.full(len(a), noisy.sum())])[:, 1:],
-            x.against(a[1:] if block.mass is None else a[1:] * mass),
+            block.x.against(a[1:] if block.mass is None else a[1:] * mass),
             np.array([(values * weights).dot(values.T) for values, weights in pairs]),
             np.hstack([of_curves, of_z]),
             np.array([np.nan_to_num(held_out), ~np.isnan(held_out)]) @ block.repeats,
-            *(_notable(influence, scores) for scores in notable),
+            _notable(influence, _moves(influence)),
+            _notable(influence, np.abs(influence.studentized)),
+            _notable(influence, influence.leverage),
+            in_time=(times, series, neighbours) if is_ordered else (),
+            by_level=tuple(GroupSums.of(each, a[1:].T, block.mass) for each in codes),
         )
 
-    return rows.reduce(work, ResidualSums.__add__, basis.shift)
+    sums = rows.reduce(work, ResidualSums.__add__, basis.shift)
+    if absorption:
+        by_level, unit = [pile.whole().sums for pile in sums.by_level], absorption.weight_unit
+        explained = absorption.crossing.project(by_level, sums.curves[0] / unit)[1]
+        sums = replace(sums, absorbed=explained.diagonal() * unit, by_level=())
+    if is_ordered:
+        times, series, table = (np.concatenate(sums.in_time[j::3], axis=-1) for j in range(3))
+        table, series = table[:, (order := in_sequence(times, series))], series[order]
+        lagged = _lagged(table, series[1:] == series[:-1])
+        sums = replace(sums, lagged=lagged, ends=table[:, [0, -1]].T, in_time=())
+    return sums
+
+
+def _neighbours(basis: Basis, block: Block, e: Array, level: Array) -> Array:
+    """e and the fitted value, then for each absorbed factor the row's level and its share of it."""
+    table = [e, level]
+    if block.absorbed and block.absorbed.codes:
+        absorption = block.absorbed.absorption
+        for codes, weights in zip(block.absorbed.codes, absorption.crossing.weights, strict=True):
+            share = block.precision * absorption.weight_unit / weights[codes]
+            table += [codes, np.sqrt(share / np.maximum(1 - share, 1e-6))]
+    return np.array(table)
+
+
+def _lagged(table: Array, are_neighbours: Array | bool = True) -> Array:
+    """Σ eₜeₜ₋₁ and the same of the fitted value.
+
+    Residuals of one absorbed level sum to 0, and the correlation which that causes is taken out.
+    """
+    later, earlier = table[:, 1:], table[:, :-1]
+    products = later[:2] * earlier[:2]
+    products[0] += ((later[2::2] == earlier[2::2]) * later[3::2] * earlier[3::2]).sum(axis=0)
+    return np.asarray((products * are_neighbours).sum(axis=1))
+
+
+def _moves(influence: Influence) -> Array:
+    """Cook's distance, for the coefficients alone if there are absorbed effects too."""
+    block, basis = influence.block, influence.basis
+    if not block.absorbed:
+        return influence.cooks_distance
+    own = 1 - block.precision * block.absorbed_leverage / influence.leverage
+    return np.asarray(influence.cooks_distance * own * basis.full_rank / max(basis.rank, 1))
 
 
 def _notable(influence: Influence, scores: Array) -> tuple[Notable, ...]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
+from scipy.special import fdtrc
 
 from bayeslin.analysis.anova import Line, line_of
 from bayeslin.analysis.regression import AnyRegression, Regression
@@ -19,6 +20,9 @@ def nested(fits: Sequence[Regression[LeastSquares]]) -> Iterator[Line]:
     if not require_same_rows({f"model {i + 1}": regression for i, regression in enumerate(fits)}):
         raise BayeslinError("The models have different weights, so there is no F test.")
     largest = fits[-1]
+    if len({frozenset(fit.design.formula.absorbed) for fit in fits}) > 1:
+        yield from (_by_squares(small, large, largest) for small, large in pairwise(fits))
+        return
     if any(small.basis.rank >= large.basis.rank for small, large in pairwise(fits)):
         raise BayeslinError("Neither model adds anything to the other. For those, use rank_models.")
     models = [_inside(regression, largest) for regression in fits[:-1]]
@@ -31,6 +35,25 @@ def nested(fits: Sequence[Regression[LeastSquares]]) -> Iterator[Line]:
         if not _keeps_lengths(within) or stray > allowed:
             raise _not_nested()
         yield line_of(largest.inference, directions, gained @ directions)
+
+
+def _by_squares(small: AnyRegression, large: AnyRegression, largest: AnyRegression) -> Line:
+    """Where the absorbed effects differ, the formulas must show that the models are nested."""
+    inner, outer = small.design.formula, large.design.formula
+    has_terms = (
+        set(small.design.terms) <= set(large.design.terms) and inner.offsets == outer.offsets
+    )
+    has_effects = all(any(set(a) <= set(b) for b in outer.absorbed) for a in inner.absorbed)
+    if not (has_terms and has_effects) or small.design.response != large.design.response:
+        raise _not_nested()
+    if largest.inference.se_kind != "classical":
+        raise BayeslinError(
+            "Robust errors do not extend to absorbed effects, so only classical ones can test "
+            "them. Fit the largest model without se and cluster."
+        )
+    df, gain = small.basis.df_resid - large.basis.df_resid, small.basis.rss - large.basis.rss
+    f = gain / (df * largest.inference.sigma**2 or np.nan)
+    return Line(df, gain, f, float(fdtrc(df, largest.basis.df_resid, f)))
 
 
 def _inside(small: AnyRegression, large: AnyRegression) -> tuple[Array, Array]:

@@ -69,7 +69,7 @@ class ExactLoo:
 
     def _rotated(self, observed: Observations) -> _Rotated:
         q = observed.x.times(self._whitener) * np.sqrt(observed.weights)
-        slack = 1 - np.einsum("jm,jm->m", q, q)
+        slack = 1 - observed.absorbed - np.einsum("jm,jm->m", q, q)
         spare = slack > 1e-10  # a leverage of 1, but for rounding, leaves no residual
         return _Rotated(q, spare * observed.residuals * np.sqrt(observed.weights), spare * slack)
 
@@ -109,7 +109,7 @@ class ExactLoo:
         e, slack = row.residuals[0], row.slack[0]
         miss = e / slack if slack else 0.0
         rss = basis.rss - e * miss
-        if slack and rss < 1e-5 * basis.rss:  # the subtraction has cost too many digits
+        if slack and rss < 1e-5 * basis.rss and not basis.absorbed_df:  # too many digits are lost
             rss = self._rss_without(position, self._whitener @ row.q[:, 0] * miss, rows)
 
         def log_joint(log_sigma: Array) -> Array:
@@ -120,7 +120,8 @@ class ExactLoo:
             return np.asarray(self._without_rss.log_joint(log_sigma) + inverse)
 
         low, high = self.exact.log_sigma_range
-        low = min(low, np.log(rss / basis.n) / 2 - 5) if rss else low - 40
+        low = min(low, np.log(rss / basis.n) / 2 - 5) if rss > 0 else low - 40
+        rss = max(rss, 0.0)
         without = integrate(log_joint, low, high, 0).log_integral
         return float(self.exact.lattice.log_integral - without + np.log(single.weights[0]) / 2)
 

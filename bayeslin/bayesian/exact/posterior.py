@@ -225,7 +225,7 @@ class Exact(PosteriorInference):
         basis = self.basis
         if not basis.tss or self.model.is_point_mass:
             return 0.0 if basis.tss else np.nan
-        shares = np.exp(2 * self.lattice.points) * max(basis.n - basis.centred, 1) / basis.tss
+        shares = np.exp(2 * self.lattice.points) * max(basis.df_total, 1) / basis.tss
         return max(float(self.lattice.weights @ np.minimum(shares, 1)), basis.rss / basis.tss)
 
     @property

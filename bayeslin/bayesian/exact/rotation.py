@@ -1,4 +1,4 @@
-"""ScoreSpace in which a model's Gaussian priors and its likelihood are both diagonal."""
+"""Coordinates in which a model's Gaussian priors and its likelihood are both diagonal."""
 
 from dataclasses import dataclass
 

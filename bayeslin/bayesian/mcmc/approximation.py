@@ -133,7 +133,7 @@ def _with_sites(
 
 def _log_sigma_lattice(exact: Exact, forced: float) -> Lattice:
     """Integrate over log σ, cut off below what residuals of length `forced` by bounds allow."""
-    (low, high), n = exact.log_sigma_range, exact.model.basis.n
+    (low, high), n = exact.log_sigma_range, exact.model.basis.n_within
     if not forced:
         return integrate(exact.log_joint, low, high, 0)
     high = max(high, np.log(forced) + 5)

@@ -28,9 +28,14 @@ _POSITIVE = {"default_transform": transforms.log}
 
 
 def regression(model: Model, rows: Rows | None, labels: dict[str, Any], robust: Any = None) -> Any:
-    """With many rows or none, a Gaussian likelihood is a potential, and no row is read."""
+    """With many rows or none, a Gaussian likelihood is a potential, and no row is read.
+
+    It is one under absorbed effects too, which are integrated out.
+    """
     whitening, specification = Whitening.of(model, rows), model.specification
-    is_small = model.basis.n * model.dimension <= MOST_OBSERVED_CELLS
+    is_small = (
+        model.basis.n * model.dimension <= MOST_OBSERVED_CELLS and not model.basis.absorbed_df
+    )
     with pm.Model(coords=labels, model=None) as built:
         sigma = _sigma(model.sigma, whitening.fit.sigma)
         coef = _coef(model, WhiteningTransform(whitening), _horseshoe(model, sigma))
@@ -184,8 +189,8 @@ def _stated(prior: priors.Bounded | None, size: int, precision: Any) -> Any:
 def _log_likelihood_from_moments(model: Model, coef: Any, sigma: Any) -> Any:
     basis = model.basis
     squares = basis.rss + pt.sum(model.phi(coef)[: basis.rank] ** 2)
-    constant = (basis.row_counts.log_weights - basis.n * np.log(2 * np.pi)) / 2
-    return constant - basis.n * pt.log(sigma) - squares / (2 * sigma**2)
+    constant = (basis.row_counts.log_weights - basis.n_within * np.log(2 * np.pi)) / 2
+    return constant - basis.n_within * pt.log(sigma) - squares / (2 * sigma**2)
 
 
 def _table(model: Model, block: Block) -> Array:

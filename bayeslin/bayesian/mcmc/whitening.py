@@ -89,7 +89,7 @@ class Whitening:
             numbers |= self._sites() | self._scales()
         if self.rows and self.mode:
             return numbers | self._rows(self.rows) | self._noise(self.mode)
-        return numbers | {"n": float(basis.n), "rss": basis.rss / fit.sigma**2}
+        return numbers | {"n": float(basis.n_within), "rss": basis.rss / fit.sigma**2}
 
     def _rows(self, rows: WeightedRows) -> Numbers:
         (origin, matrix), rank, unit = self.phi_map, self.model.basis.rank, self.fit.sigma

@@ -8,7 +8,7 @@ import ast
 import inspect
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -24,6 +24,14 @@ from bayeslin.errors import BayeslinError, unknown
 class Variable:
     name: str
     label: str
+
+
+@dataclass(frozen=True)
+class Lagged(Variable):
+    """The column `of`, some steps earlier. Once rows are bound, it is a column like any other."""
+
+    of: str
+    steps: int
 
 
 @dataclass(frozen=True)
@@ -74,6 +82,7 @@ _SIGNS: dict[type, str] = {
 }
 _WORDS = {"True": True, "TRUE": True, "False": False, "FALSE": False, "None": None}
 _CONSTANTS = {"np.pi": math.pi, "np.e": math.e, "True": 1.0, "False": 0.0}
+_OTHERS = ("I", "C", "offset", "lag", "diff")
 _SUMMARIES = ("mean", "std", "sd", "var", "median", "min", "max", "sum", "average")
 
 
@@ -98,7 +107,7 @@ def column(name: str) -> Variable:
 
 def spell(expression: Expression) -> str:
     """The expression as it must be written in a formula."""
-    if isinstance(expression, Variable) and expression.label == expression.name:
+    if type(expression) is Variable and expression.label == expression.name:
         plain = expression.name.isidentifier() and expression.name not in _CONSTANTS
         return expression.name if plain else quote(expression.name)
     return expression.label
@@ -166,19 +175,51 @@ def _convert_call(name: str, node: ast.Call, label: str) -> Expression:
             raise BayeslinError(f"{label} needs a column as its first argument.")
         transform = _configure(TRANSFORMS.get(name, Categorical), node.args[1:], node)
         return Learned(transform, argument, label)
+    if name in ("lag", "diff"):
+        return _convert_lag(name, node, label)
     if name.rpartition(".")[2] in _SUMMARIES:
         raise BayeslinError(
             f"{label} would change with the rows that it is given. Use center(x) or scale(x), "
             "which are frozen at the fit, or write the number itself."
         )
     if name not in FUNCTIONS and name not in ("I", "offset"):
-        known = [word for word in (*FUNCTIONS, *TRANSFORMS, "I", "C", "offset") if word.isalnum()]
+        known = [word for word in (*FUNCTIONS, *TRANSFORMS, *_OTHERS) if word.isalnum()]
         hint = " If it is part of a column's name, put the name in backticks."
         raise BayeslinError(f"{unknown('function', name, known)}{hint}")
     needed = FUNCTIONS[name][0] if name in FUNCTIONS else 1
     if len(node.args) != needed or node.keywords:
         raise BayeslinError(f"In {label}, {name} takes exactly {needed} unnamed argument(s).")
     return Call(name, tuple(map(_convert, node.args)), label)
+
+
+def _convert_lag(name: str, node: ast.Call, label: str) -> Expression:
+    """lag(f(x), k) is f of the lagged x, and diff(f(x), k) is f(x) less that."""
+    if not node.args or not variables(now := _convert(node.args[0])):
+        raise BayeslinError(f"{label} needs a column as its first argument.")
+    if any(isinstance(part, Learned) for part in walk(now)):
+        raise BayeslinError(f"In {label}, put {name} innermost, as in center({name}(x)).")
+    before = _earlier(now, _configure(_steps, node.args[1:], node))
+    if name == "diff":
+        return Call("-", (now, before), label)
+    return replace(before, label=label)
+
+
+def _steps(k: Any = 1) -> int:
+    if type(k) is not int or abs(k) > 10**9:
+        raise ValueError("k must be a whole number of steps. For several, write a term for each.")
+    return k
+
+
+def _earlier(expression: Expression, steps: int) -> Expression:
+    if isinstance(expression, Call):
+        moved = tuple(_earlier(argument, steps) for argument in expression.arguments)
+        return replace(expression, arguments=moved)
+    if not isinstance(expression, Variable):
+        return expression
+    of = expression.of if isinstance(expression, Lagged) else expression.name
+    steps += expression.steps if isinstance(expression, Lagged) else 0
+    name = f"lag({spell(column(of))}{f', {steps}' * (steps != 1)})"
+    return Lagged(name, name, of, steps) if steps else column(of)
 
 
 def _configure(kind: Any, arguments: Sequence[ast.expr], call: ast.Call) -> Any:

@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import accumulate
 
 from bayeslin.design import limits
 from bayeslin.design.formula.contrasts import Categorical
 from bayeslin.design.formula.expressions import (
     Call,
     Expression,
+    Lagged,
     Learned,
     Variable,
     column,
@@ -38,6 +40,16 @@ class Formula:
     intercept: bool
     mentioned: tuple[str, ...]  # every column named, even in a term that is taken away
     has_dot: bool = False
+    absorbed: tuple[tuple[str, ...], ...] = ()  # the columns of each factor after `|`
+
+    @cached_property
+    def grouping_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for term in self.absorbed for name in term))
+
+    @cached_property
+    def lags(self) -> list[Lagged]:
+        nodes = (node for expression in self.expressions for node in walk(expression))
+        return list({node.name: node for node in nodes if isinstance(node, Lagged)}.values())
 
     @cached_property
     def factors(self) -> dict[str, Expression]:
@@ -53,7 +65,7 @@ class Formula:
 
     @cached_property
     def columns(self) -> list[str]:
-        return variables(*self.expressions)
+        return list(dict.fromkeys([*variables(*self.expressions), *self.grouping_columns]))
 
     @cached_property
     def _appearances(self) -> list[tuple[str, Use]]:
@@ -61,7 +73,7 @@ class Formula:
 
         def within(node: Expression, use: Use) -> Iterator[tuple[str, Use]]:
             if isinstance(node, Variable):
-                yield node.name, use
+                yield node.of if isinstance(node, Lagged) else node.name, use
             elif isinstance(node, Learned):
                 is_factor = isinstance(node.transform, Categorical) and isinstance(
                     node.argument, Variable
@@ -79,9 +91,10 @@ class Formula:
                     yield from within(argument, use)
 
         uses: list[Use] = ["numeric" if e is self.response else "any" for e in self.expressions]
-        return [
-            found for pair in zip(self.expressions, uses, strict=True) for found in within(*pair)
+        found = [
+            each for pair in zip(self.expressions, uses, strict=True) for each in within(*pair)
         ]
+        return [*found, *((name, "label") for name in self.grouping_columns)]
 
     @cached_property
     def numbered_and_bare(self) -> list[str]:
@@ -106,7 +119,8 @@ def parse_formula(text: str, dot: tuple[str, ...] = ()) -> Formula:
         raise BayeslinError(f"The formula {text!r} has no '~'. Write it as: response ~ terms.")
     split = tokens.index(tilde)
     response = _response(tokens[:split])
-    parser = _Parser(tokens[split + 1 :], dot)
+    right, absorbed = _split_at_bar(tokens[split + 1 :])
+    parser = _Parser(right, dot)
     terms = sorted(parser.whole().values(), key=len)
     offsets = [term[0] for term in terms if len(term) == 1 and _is_offset(term[0])]
     terms = [term for term in terms if not (len(term) == 1 and _is_offset(term[0]))]
@@ -115,17 +129,48 @@ def parse_formula(text: str, dot: tuple[str, ...] = ()) -> Formula:
             raise BayeslinError("offset() must stand alone on the right, as in y ~ x + offset(z).")
     if response is not None and (response,) in terms:
         raise BayeslinError(f"{response.label} is on both sides of the formula. Take it off one.")
-    mentioned = variables(*filter(None, [response]), *parser.mentioned)
+    nodes = (node for item in filter(None, [response, *parser.mentioned]) for node in walk(item))
+    named = [getattr(node, "of", node.name) for node in nodes if isinstance(node, Variable)]
+    mentioned = dict.fromkeys([*named, *(name for term in absorbed for name in term)])
     return Formula(
         text=text.strip(),
         dot=dot,
         response=response,
         terms=tuple(terms),
         offsets=tuple(offsets),
-        intercept=parser.intercept,
+        intercept=parser.intercept and not absorbed,
         mentioned=tuple(mentioned),
         has_dot=parser.has_dot,
+        absorbed=absorbed,
     )
+
+
+def _split_at_bar(tokens: Sequence[Token]) -> tuple[Sequence[Token], tuple[tuple[str, ...], ...]]:
+    """The terms before a `|` outside all brackets, and the columns of each factor after it."""
+    depths = accumulate((t.text == "(") - (t.text == ")") for t in tokens)
+    bars = [i for i, depth in enumerate(depths) if not depth and tokens[i].text == "|"]
+    if not bars:
+        return tokens, ()
+    if len(bars) > 1 or any(token.text == "~" for token in tokens):
+        raise BayeslinError("A formula takes one '|' and one '~', as in y ~ x | unit + year.")
+    # fixest writes firm:year as firm^year.
+    after = [Token("sign", ":") if t.text == "**" else t for t in tokens[bars[0] + 1 :]]
+    parser, absorbed = _Parser(after, ()), []
+    for term in parser.whole().values():
+        bare = [f.argument if _is_plain_factor(f) else f for f in term]  # type: ignore[union-attr]
+        if any(type(factor) is not Variable for factor in bare):
+            raise BayeslinError(
+                f"After '|' come columns, such as unit or firm:year, and not {term_label(term)}. "
+                "Compute it as a column of the data."
+            )
+        absorbed.append(tuple(variables(*bare)))
+    if parser.has_dot:
+        raise BayeslinError("After '|', name each column whose effects are absorbed.")
+    return tokens[: bars[0]], tuple(dict.fromkeys(absorbed))
+
+
+def _is_plain_factor(factor: Expression) -> bool:
+    return isinstance(factor, Learned) and factor.transform == Categorical()
 
 
 def _is_offset(expression: Expression) -> bool:
@@ -194,7 +239,10 @@ class _Parser:
                 "The formula ends where a term is expected. For none, write y ~ 1."
             )
         if self.peek() == "|":
-            return BayeslinError("'|' is not part of the formula language. For groups, add C(g).")
+            return BayeslinError(
+                "A '|' in brackets is not part of the formula language. To absorb an effect for "
+                "each group, write y ~ x | g."
+            )
         return BayeslinError(
             f"The formula has {self.peek()!r} where it cannot be. Join terms with +, put "
             "arithmetic in I(), and put a name that has spaces or signs in backticks."

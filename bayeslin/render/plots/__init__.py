@@ -12,13 +12,14 @@ if TYPE_CHECKING:
     from bayeslin.render.plots.checks import residuals as residuals
     from bayeslin.render.plots.fits import curves as curves
     from bayeslin.render.plots.fits import intervals as intervals
+    from bayeslin.render.plots.fits import path as path
     from bayeslin.render.plots.tuning import degree_choice as degree_choice
     from bayeslin.render.plots.tuning import ridge_path as ridge_path
     from bayeslin.render.plots.tuning import sensitivity as sensitivity
 else:
     _PLOTS = {
         "checks": ("predictive", "prior_posterior", "residuals"),
-        "fits": ("curves", "intervals"),
+        "fits": ("curves", "intervals", "path"),
         "tuning": ("degree_choice", "ridge_path", "sensitivity"),
     }
 

@@ -27,6 +27,7 @@ from bayeslin.render.plots.canvas import (
 )
 from bayeslin.render.plots.series import MOST_PANELS, Intervals, Panel
 
+_SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor", "size": 7}
 _ROOMY_TERMS = 26  # more than this go in two columns, so as to fit a page
 
 
@@ -92,6 +93,45 @@ def _printed(row: Array, in_full: bool) -> str:
     return "not estimable" if np.isnan(value) else text.replace("-", "−")
 
 
+def path(
+    name: str,
+    levels: Sequence[Any],
+    reference: int | None,
+    fits: Mapping[str, Intervals],
+    response: str,
+    level: float = 0.95,
+    ax: Target = None,
+) -> Figure:
+    """A factor's coefficients in the order of its levels, which keep their spacing if numbers."""
+    is_numeric = all(type(value) in (int, float) for value in levels)
+    x = np.array(levels, float) if is_numeric else np.arange(len(levels), dtype=float)
+    slant = not is_numeric and sum(len(str(value)) + 1 for value in levels) > 70
+    sheet, looks = canvas(ax, 1, bottom=1.0 if slant else 0.62), styles(fits)
+    axes, gap = sheet.axes[0], np.diff(np.sort(x)).min()
+    axes.axhline(0, color=GREY, linewidth=0.8, zorder=1)
+    for at, (fit, look) in enumerate(zip(fits.values(), looks.values(), strict=True)):
+        own = x + 0.22 * gap * (at - (len(fits) - 1) / 2)
+        axes.vlines(own, fit.lower, fit.upper, color=look["color"], linewidth=1.3)
+        axes.plot(own, fit.value, look["marker"], color=look["color"], markersize=4)
+    keys: dict[str, Artist] = {n: _key(look | {"linestyle": "-"}) for n, look in looks.items()}
+    if reference is not None:
+        line: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": ":"}
+        axes.axvline(x[reference], zorder=1, **line)
+        keys["Reference level"] = Line2D([], [], **line)
+    step = math.ceil(
+        len(x) / (24 if slant or not is_numeric else 120 // max(len(str(levels[0])), 5))
+    )
+    texts = [
+        f"{value:g}".replace("-", "−") if is_numeric else shortened(str(value), 12 if slant else 70)
+        for value in levels
+    ]
+    shown = slice((reference or 0) % step, None, step)
+    axes.set_xticks(x[shown], texts[shown], **LITERAL, **(_SLANTED if slant else {}))
+    label(axes, name, f"{response}: estimate and {percent(level)} interval")
+    sheet.legend(keys)
+    return sheet.figure
+
+
 def curves(panels: Sequence[Panel], response: str, ax: Target = None) -> Figure:
     """Data with each fit's curve and its bands for the mean and for a new observation."""
     panels = panels[:MOST_PANELS]
@@ -141,9 +181,8 @@ def _levels(axes: Axes, panel: Panel, looks: Mapping[str, dict[str, Any]], slant
         axes.plot(x, band.value, marker, color=colour, markersize=4 * thickness)
     step = math.ceil(len(place) / (6 * axes.bbox.width / axes.figure.dpi))
     names = [shortened(level, 12) if slant else shortened(level, 70) for level in place]
-    angle: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor", "size": 7}
     axes.set_xticks(
-        range(0, len(place), step), names[::step], **LITERAL, **(angle if slant else {})
+        range(0, len(place), step), names[::step], **LITERAL, **(_SLANTED if slant else {})
     )
     axes.set_xlim(-0.6, len(place) - 0.4)
 

@@ -1,0 +1,77 @@
+"""The absorbed effects themselves: what each level adds to a prediction."""
+
+from typing import Any
+
+import numpy as np
+
+from bayeslin.analysis.hypotheses import functions_of
+from bayeslin.analysis.regression import AnyRegression
+from bayeslin.arrays import Array
+from bayeslin.design.absorption import Absorption
+from bayeslin.design.grouping import Grouping
+from bayeslin.design.model_spec import Design
+from bayeslin.errors import BayeslinError, unknown
+from bayeslin.moments.inference import Estimates, Noise
+
+
+def group_effects(
+    regression: AnyRegression, name: str | None, level: float
+) -> tuple[Grouping, Estimates]:
+    """α = (y's coefficients on the dummies) − (X's)·w, in the order of `Grouping.order`.
+
+    Effects of several factors are determined only up to constants. So the first factor holds the
+    constant, and the first level of each other is 0, within each connected set of levels.
+    """
+    basis, inference, absorption = (
+        regression.basis,
+        regression.inference,
+        regression.design.absorption,
+    )
+    if absorption is None:
+        raise BayeslinError("The model has no absorbed effects. They follow a bar: y ~ x | unit.")
+    by_name = {each.name: f for f, each in enumerate(absorption.groupings)}
+    name = next(iter(by_name)) if name is None and len(by_name) == 1 else name
+    if (known := Design.spelling(name, by_name)) is None:
+        raise unknown("absorbed factor", str(name), by_name)
+    grouping, crossing = absorption.groupings[by_name[known]], absorption.crossing
+    maps = [each[grouping.order] for each in _normalisation(absorption)[by_name[known]]]
+    fitted = sum(each @ table for each, table in zip(maps, absorption.coefficients, strict=True))
+    fitted += np.asarray(absorption.shift)[1:] * (not by_name[known])
+    weights = -fitted[:, :-1]
+    weights[:, inference.dropped] = 0  # a column that is left out leaves its part to the effects
+    functions = functions_of(regression, np.pad(weights, [(0, 0), (0, 1)]))
+    slopes = regression.estimate(functions, level)
+    se, lower, upper = np.full((3, grouping.count), np.nan)
+    if crossing.has_leverage and inference.se_kind == "classical":
+        variance = crossing.variance(maps) * absorption.weight_unit
+        noise = inference.predictive_variance(functions) - slopes.se**2
+        se = np.sqrt(slopes.se**2 + noise * basis.mean_weight * variance)
+        own = Noise(1 / np.maximum(variance, 1e-300))
+        lower, upper = regression.predict(functions, own, level)[3:]
+        is_free = np.abs(sum(each @ null for each, null in zip(maps, crossing.null, strict=True)))
+        se, lower, upper = np.where((is_free > 1e-5) | (variance <= 0), np.nan, [se, lower, upper])
+    of_y = fitted[:, -1]
+    return grouping, Estimates(slopes.value + of_y, se, lower + of_y, upper + of_y)
+
+
+def _normalisation(absorption: Absorption) -> list[list[Any]]:
+    """Sparse matrices P, such that factor f's effects are Σ P[f][g]·(any solution's for g)."""
+    from scipy.sparse import csr_array, eye_array
+
+    crossing, groupings = absorption.crossing, absorption.groupings
+    sizes, main = [each.count for each in groupings], crossing.main
+    maps = [
+        [eye_array(m, format="csr") if f == g else csr_array((m, n)) for g, n in enumerate(sizes)]
+        for f, m in enumerate(sizes)
+    ]
+    for f in sorted(crossing.spans, key=lambda f: f == 0):
+        # Which component each level is in, for this factor and for the main one.
+        sets = {f: crossing.components[f]}
+        sets[main] = sets[f][csr_array(crossing.pairs[:, crossing.spans[f]]).argmax(axis=1)]
+        giver, taker = (f, main) if f else (main, f)
+        order = groupings[giver].order
+        firsts: Array = order[np.unique(sets[giver][order], return_index=True)[1]]
+        given, own = maps[giver], firsts[sets[giver]]
+        maps[taker] = [a + b[firsts[sets[taker]]] for a, b in zip(maps[taker], given, strict=True)]
+        maps[giver] = [each - each[own] for each in given]
+    return maps

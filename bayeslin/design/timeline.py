@@ -1,0 +1,172 @@
+"""Rows in time order, as one series or a panel of them, and the step from one time to the next."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayeslin.arrays import Array
+from bayeslin.design.groups import combined, group_keys
+from bayeslin.design.row_mask import RowMask, UsableRows
+from bayeslin.errors import BayeslinError, counted
+from bayeslin.io.columns import Chunk, Locate
+from bayeslin.io.source import Source
+
+MICROSECONDS_A_DAY = 86_400e6
+_MICROSECONDS_IN = {"hour": 3600e6, "minute": 60e6, "second": 1e6, "microsecond": 1.0}
+
+
+def times_and_series(rows: UsableRows) -> tuple[Array, Array]:
+    """Each row's time, and a key for its series."""
+    panel = rows.extras.get("panel")
+    series = np.zeros(rows.size, np.int64) if panel is None else group_keys(panel)
+    return np.asarray(rows.extras["order"], float), series
+
+
+def in_sequence(times: Array, series: Array) -> Array:
+    """The rows series by series, each in time order."""
+    is_whole = (times == np.rint(times)).all() and np.abs(times).max(initial=0) < 2**62
+    ranks = (times - times.min(initial=np.inf)).astype(np.int64) if is_whole else times
+    return np.argsort(combined([series, ranks])[1], kind="stable")
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Every row that has a time, series by series and in order."""
+
+    positions: Array
+    times: Array  # dates are days since 1970, in UTC
+    series: Array
+    name: str
+    locate: Locate
+
+    @classmethod
+    def of(cls, source: Source, roles: Any) -> "Timeline":
+        """A time that is repeated within a series is an error."""
+        mask = RowMask((), {role: roles[role] for role in ("order", "panel") if role in roles})
+
+        def work(chunk: Chunk) -> tuple[Array, ...]:
+            rows = mask(chunk)
+            return rows.positions, *times_and_series(rows)
+
+        empty = np.empty(0, np.int64)
+        parts = [(empty, empty, empty), *source.map(work)]
+        positions, times, series = map(np.concatenate, zip(*parts, strict=True))
+        order = in_sequence(times, series)
+        name = roles["order"] if isinstance(roles["order"], str) else "order"
+        found = cls(positions[order], times[order], series[order], name, source.locate)
+        found.require_rising(found.times, "The same time", "panel" in roles)
+        return found
+
+    @property
+    def continues(self) -> Array:
+        """For each row but the first, whether it is in the series of the row before."""
+        return np.asarray(self.series[1:] == self.series[:-1])
+
+    def _pair(self, faulty: Array) -> str:
+        at = int(faulty.argmax())
+        return " and ".join(self.locate(int(row)) for row in self.positions[at : at + 2])
+
+    def require_rising(self, ticks: Array, what: str, is_panel: bool) -> None:
+        if (repeated := self.continues & (np.diff(ticks) == 0)).any():
+            remedy = (
+                "Keep one row for each time in each series."
+                if is_panel
+                else "For several series, name the column that tells them apart as panel=."
+            )
+            raise BayeslinError(
+                f"{what} is repeated in {self.name}{' within a series' * is_panel}, in "
+                f"{self._pair(repeated)}. {remedy}"
+            )
+
+    def ticks(self, step: "Step") -> Array:
+        """Each time as a whole number of steps from the start of its series."""
+        counts = step.counts(self.times)
+        self.require_rising(counts, f"The same {step.unit or 'time'}", True)
+        steps = np.where(self.continues, np.diff(counts) / step.size, 1)
+        if (uneven := ~(np.abs(steps - np.rint(steps)) < 0.02) | (steps < 0.5)).any():
+            raise BayeslinError(
+                f"A lag needs regular times. {self.name} has steps of {step}, but "
+                f"{self._pair(uneven)} are not a whole number of them apart. Number the periods "
+                "in a column of their own, and give that as order=."
+            )
+        return np.cumsum(np.append(0, np.rint(steps).astype(np.int64)))[: len(counts)]
+
+
+@dataclass(frozen=True)
+class Step:
+    """The time from one row of a series to the next: `size` of some `unit`, or a plain number."""
+
+    unit: str
+    size: float
+    zone: str | None = None
+    digits: int = 0  # 6 or 8, for dates that are written as the numbers 202401 or 20240131
+
+    def __str__(self) -> str:
+        if self.unit == "microsecond":
+            unit, length = next(p for p in _MICROSECONDS_IN.items() if not self.size % p[1])
+            return counted(self.size / length, unit)
+        return counted(self.size, self.unit) if self.unit else f"{self.size:.6g}"
+
+    @classmethod
+    def of(cls, timeline: Timeline, kind: str, zone: str | None) -> "Step":
+        """The shortest gap within any series, in the calendar's own units for dates."""
+        times, continues = timeline.times, timeline.continues
+        if not continues.any():
+            raise BayeslinError(f"A lag needs a series with two times or more in {timeline.name}.")
+
+        def shortest(unit: str) -> "Step":
+            counts = cls(unit, 1, zone, digits).counts(times)
+            return cls(unit, float(np.diff(counts)[continues].min()), zone, digits)
+
+        digits = 0 if kind == "date" else _written_digits(times)
+        if kind == "duration" or (kind != "date" and not digits):
+            return shortest("microsecond" if kind == "duration" else "")
+        days = cls("day", 1, zone, digits)._dates(times)
+        if not digits and np.diff(times)[continues].min() < 0.9:
+            return shortest("microsecond")
+        months, least = days.astype("M8[M]"), shortest("day").size
+        is_anchored = min(np.ptp(days - months), np.ptp(days - (months + 1))) <= np.timedelta64(4)
+        is_even = least and not (np.diff(days).astype(int)[continues] % least).any()
+        if least >= 15 and (is_anchored or not is_even) and shortest("month").size:
+            return shortest("month")
+        spans_weekend = np.busday_count(days.min(), days.max()) < np.ptp(days).astype(int)
+        if least in (1, 3) and spans_weekend and np.is_busday(days).all():
+            return shortest("business day")
+        return shortest("day")
+
+    def _dates(self, times: Array) -> Array:
+        """The day on the calendar, where the times were recorded."""
+        if self.digits:
+            year, rest = np.divmod(times.astype(np.int64) * 10 ** (8 - self.digits), 10_000)
+            month = (12 * (year - 1970) + rest // 100 - 1).astype("M8[M]")
+            return np.asarray(month.astype("M8[D]") + np.maximum(rest % 100 - 1, 0))
+        moments = np.rint(times * 86_400).astype(np.int64).astype("M8[s]")
+        if self.zone:
+            import pandas as pd
+
+            local = pd.DatetimeIndex(moments, tz="UTC").tz_convert(self.zone)
+            moments = local.tz_localize(None).to_numpy()
+        return np.asarray(moments.astype("M8[D]"))
+
+    def counts(self, times: Array) -> Array:
+        """Times in this step's unit."""
+        if self.unit in ("", "microsecond"):
+            return np.rint(times * MICROSECONDS_A_DAY) if self.unit else times
+        days = self._dates(times)
+        if self.unit == "business day":
+            counts = np.busday_count(np.datetime64("1970-01-01"), days)
+            return np.asarray(counts - 0.5 * ~np.is_busday(days))
+        return (days.astype("M8[M]") if self.unit == "month" else days).astype(np.int64) * 1.0
+
+
+def _written_digits(times: Array) -> int:
+    """6 if the numbers are all months such as 202401, 8 if they are days such as 20240131."""
+    for digits in (6, 8):
+        scale = 10 ** (8 - digits)
+        if times.min() * scale > 18_000_000 and times.max() * scale < 22_000_000:
+            month, day = np.divmod(times * scale % 10_000, 100)
+            days_fit = (day == 0) if digits == 6 else (day >= 1) & (day <= 31) & (day % 1 == 0)
+            if ((month >= 1) & (month <= 12) & days_fit).all():
+                return digits
+    return 0
