@@ -136,6 +136,33 @@ def series(random, n, rho, trend=False, step=0, fit=bl.ols):
     return holds(fit("y ~ x", {"x": x, "y": x + noise}, se="HAC").table().loc["x"], 1)
 
 
+def panel(random, units, periods, common=0.0):
+    """x and the noise are AR(1) within units, with shocks that the units share unequally."""
+    own, shared = (random.normal(size=(2, size, periods + 20)) for size in (units, 1))
+    shocks = own + common * shared * random.uniform(0, 2, (units, 1))
+    x, noise = lfilter([1], [1, -0.6], shocks)[..., 20:].reshape(2, -1)
+    unit, t = np.divmod(np.arange(units * periods), periods)
+    return {"unit": unit, "t": t, "x": x, "noise": noise + random.normal(size=units)[unit]}
+
+
+@case("absorbed units and years, clustered: 40 units, 4 treated", 0.92, treated=4)
+@case("the same with 20 treated, by the posterior", 0.92, treated=20, fit=bl.bayes)
+def difference_in_differences(random, treated, fit=bl.ols):
+    data = panel(random, 40, 8)
+    data["x"] = 1.0 * ((data["unit"] < treated) & (data["t"] >= 4))
+    data["y"] = data["x"] + data["noise"]
+    return holds(fit("y ~ x | unit + t", data, cluster="unit").table().loc["x"], 1)
+
+
+@case("Driscoll–Kraay: 20 units with shared shocks, 60 periods", 0.9, periods=60)
+@case("and 15 periods", 0.9, periods=15)
+def shared_shocks(random, periods):
+    data = panel(random, 20, periods, common=1)
+    data["y"] = data["x"] + data["noise"]
+    fit = bl.ols("y ~ x | unit", data, se="HAC", order="t", panel="unit")
+    return holds(fit.table().loc["x"], 1)
+
+
 @case("sampling weights, n = 300", 0.92)
 @case("in 30 clusters", 0.92, cluster="g")
 def survey(random, cluster=None):

@@ -67,7 +67,7 @@ def _normalisation(absorption: Absorption) -> list[list[Any]]:
     for f in sorted(crossing.spans, key=lambda f: f == 0):
         # Which component each level is in, for this factor and for the main one.
         sets = {f: crossing.components[f]}
-        sets[main] = sets[f][csr_array(crossing.pairs[:, crossing.spans[f]]).argmax(axis=1)]
+        sets[main] = sets[f][crossing.pairs[list(crossing.spans).index(f)].argmax(axis=1)]
         giver, taker = (f, main) if f else (main, f)
         order = groupings[giver].order
         firsts: Array = order[np.unique(sets[giver][order], return_index=True)[1]]

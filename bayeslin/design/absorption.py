@@ -123,7 +123,10 @@ def absorb(
     absorption = Absorption(members.groupings, Crossing.of(codes, mass))
     roles = row_codes(members, source.size or 0) if source.in_memory else {}
     veto = absorption.veto or mask.veto
-    return absorption, replace(mask, roles={**mask.roles, **roles}, veto=veto)
+    is_complete = source.in_memory and members.positions is None
+    return absorption, replace(
+        mask, roles={**mask.roles, **roles}, veto=veto, is_complete=is_complete
+    )
 
 
 def _not_singletons(members: Membership) -> Array | None:

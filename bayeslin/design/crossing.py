@@ -9,8 +9,9 @@ N is diagonal, so the main factor is eliminated exactly, and only C is left to s
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from itertools import accumulate, pairwise, permutations
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from bayeslin.design.matrix import full
 from bayeslin.errors import BayeslinError
 from bayeslin.parallel import cores, ordered_map
 
-TOLERANCE = 1e-12  # of the fitted values, as a share of a column's length
+TOLERANCE = 1e-11  # of the fitted values, as a share of a column's length
 DENSE_LEVELS = 400  # of the rest, up to which C is inverted at once
 LEVERAGE_LEVELS = 5_000  # of the rest, up to which it can be inverted
 PAIR_WORK = 3e8  # products, past which C is not formed
@@ -39,6 +40,24 @@ def _tally(rows: Array, columns: Array, mass: Array | None, shape: tuple[int, in
     return csr_array((np.ones(len(rows)) if mass is None else mass, at), shape)
 
 
+def _components(pairs: Any) -> Array:
+    """A label for each column, the same for any two that have entries in one row."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    size = pairs.shape[1]
+    if isinstance(pairs, np.ndarray) and pairs[:100].all(axis=1).any():
+        return np.zeros(size, int)
+    for rows in (2 * size, None):  # a few of the rows often join them all
+        own = csr_array(pairs[:rows])
+        pointers = np.concatenate([np.zeros(size, own.indptr.dtype), own.indptr])
+        graph = csr_array((own.data, own.indices, pointers), (len(pointers) - 1,) * 2)
+        count, labels = connected_components(graph, directed=False)
+        if count == 1:
+            break
+    return np.asarray(labels[:size])
+
+
 def _side_by_side(blocks: Sequence[Any]) -> Any:
     from scipy.sparse import csr_array, hstack
 
@@ -51,13 +70,13 @@ def _side_by_side(blocks: Sequence[Any]) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Crossing:
-    """`weights` has each factor's total weight by level, `pairs` is B, and `others` is R's rest.
+    """`weights` has each factor's total weight by level, and `pairs` has B, a factor at a time.
 
-    That is R without its diagonal, and it is None with under three factors.
+    `others` is R without its diagonal, or None with under three factors.
     """
 
     weights: tuple[Array, ...]
-    pairs: Any
+    pairs: tuple[Any, ...] = ()
     others: Any = None
 
     @classmethod
@@ -71,7 +90,7 @@ class Crossing:
         def table(f: int, g: int) -> Any:
             return _tally(codes[f], codes[g], mass, (sizes[f], sizes[g]))
 
-        pairs = _side_by_side([table(main, f) for f in rest] or [np.empty((sizes[main], 0))])
+        pairs = tuple(ordered_map(partial(table, main), rest))
         if len(rest) < 2:
             return cls(weights, pairs)
         from scipy.sparse import block_array, csr_array
@@ -94,7 +113,7 @@ class Crossing:
 
     @property
     def rest_size(self) -> int:
-        return int(self.pairs.shape[1])
+        return sum(each.shape[1] for each in self.pairs)
 
     @cached_property
     def rest_weights(self) -> Array:
@@ -103,40 +122,33 @@ class Crossing:
     @cached_property
     def shares(self) -> Any:
         """N⁻¹B: how each main level's weight is shared among the levels of each other factor."""
-        if isinstance(self.pairs, np.ndarray):
-            return self.pairs / self.weights[self.main][:, None]
-        pairs = self.pairs
+        return self._per_weight(_side_by_side(self.pairs or [np.empty((len(self.weights[0]), 0))]))
+
+    def _per_weight(self, pairs: Any) -> Any:
+        if isinstance(pairs, np.ndarray):
+            return pairs / self.weights[self.main][:, None]
         data = pairs.data / np.repeat(self.weights[self.main], np.diff(pairs.indptr))
         return type(pairs)((data, pairs.indices, pairs.indptr), pairs.shape)
 
-    def _times(self, x: Array) -> Array:
-        product = self.rest_weights[:, None] * x - self.pairs.T @ (self.shares @ x)
-        return np.asarray(product if self.others is None else product + self.others @ x)
+    def _to_main(self, x: Array) -> Array:
+        """N⁻¹B·x."""
+        each = zip(self.pairs, self.spans.values(), strict=True)
+        total: Array = reduce(iadd, (pairs @ x[span] for pairs, span in each))
+        total *= (1 / self.weights[self.main])[:, None]
+        return total
 
-    @cached_property
-    def _shared(self) -> Any:
-        return self.pairs.T @ self.shares
+    def _to_rest(self, x: Array) -> Array:
+        """Bᵀ·x."""
+        return np.vstack([pairs.T @ x for pairs in self.pairs])
+
+    def _times(self, x: Array) -> Array:
+        product = self.rest_weights[:, None] * x - self._to_rest(self._to_main(x))
+        return np.asarray(product if self.others is None else product + self.others @ x)
 
     @cached_property
     def components(self) -> dict[int, Array]:
         """For each other factor, which of its levels are joined through levels of the main one."""
-        from scipy.sparse import csr_array
-        from scipy.sparse.csgraph import connected_components
-
-        def of_factor(span: slice) -> Array:
-            if (size := span.stop - span.start) <= DENSE_LEVELS:
-                own = self.pairs[:, span]
-                links = self._shared[span, span] if self.rest_size <= DENSE_LEVELS else own.T @ own
-                if isinstance(links, np.ndarray) and links[0].all():
-                    return np.zeros(size, int)
-                return np.asarray(connected_components(csr_array(links), directed=False)[1])
-            # One graph of both factors' levels, in which this factor's come first.
-            own = csr_array(self.pairs if len(self.spans) == 1 else self.pairs[:, span])
-            pointers = np.concatenate([np.zeros(size, own.indptr.dtype), own.indptr])
-            graph = csr_array((own.data, own.indices, pointers), (len(pointers) - 1,) * 2)
-            return np.asarray(connected_components(graph, directed=False)[1][:size])
-
-        return {f: of_factor(span) for f, span in self.spans.items()}
+        return dict(zip(self.spans, map(_components, self.pairs), strict=True))
 
     @cached_property
     def _pins(self) -> Array:
@@ -155,7 +167,9 @@ class Crossing:
     @cached_property
     def inverse(self) -> Array:
         """C⁻, in full."""
-        matrix = -full(self._shared)
+        if not self.pairs:
+            return np.empty((0, 0))
+        matrix = -np.vstack([full(pairs.T @ self.shares) for pairs in self.pairs])
         for span in self.spans.values():  # a Laplacian's diagonal, without the cancellation
             np.fill_diagonal(block := matrix[span, span], 0)
             np.fill_diagonal(block, -block.sum(axis=1))
@@ -165,20 +179,25 @@ class Crossing:
 
     @cached_property
     def _jacobi(self) -> Operator:
-        diagonal = self.rest_weights - (self.pairs * self.shares).sum(axis=0)
+        inverse = 1 / self.weights[self.main]
+        diagonal = self.rest_weights - np.hstack([inverse @ pairs**2 for pairs in self.pairs])
         scale = 1 / np.where(diagonal > 1e-13 * self.rest_weights, diagonal, np.inf)
         return lambda residual: scale[:, None] * residual
+
+    @cached_property
+    def _found(self) -> dict[str, Any]:
+        """What one solve leaves for the next."""
+        return {}
 
     def _factorised(self) -> Operator:
         """The inverse of each factor's own block of C, for levels that are weakly connected."""
         from scipy.sparse import csr_array, diags_array
 
         solvers = []
-        for span in self.spans.values():
-            pairs, shares = csr_array(self.pairs[:, span]), csr_array(self.shares[:, span])
-            if np.square(np.diff(pairs.indptr), dtype=float).sum() > PAIR_WORK:
+        for span, pairs in zip(self.spans.values(), self.pairs, strict=True):
+            if np.square(np.diff(getattr(pairs, "indptr", [0])), dtype=float).sum() > PAIR_WORK:
                 return self._jacobi
-            links = csr_array(pairs.T @ shares)
+            links = csr_array(pairs.T @ self._per_weight(pairs))
             links -= diags_array(links.diagonal())
             at = np.flatnonzero(self._free[span])
             laplacian = csr_array(diags_array(links.sum(axis=1)) - links)
@@ -195,25 +214,30 @@ class Crossing:
     def _solve(self, b: Array, squares: Array) -> tuple[Array, Array]:
         """x with C·x = b, and its residual. `squares` set the scale of each column."""
         goal = TOLERANCE**2 * squares
+        found: Any
         if self.rest_size <= DENSE_LEVELS:
             found = conjugate_gradients(self._times, self.inverse.dot, b, goal)
         else:
-            jacobi = self._jacobi
+            quickly = "factor" not in self._found
+            precondition = self._jacobi if quickly else self._found["factor"]
 
-            def quickly(at: Array) -> Any:
-                return conjugate_gradients(self._times, jacobi, b.take(at, axis=1), goal[at], 0.3)
+            def some(at: Array) -> Any:
+                own = b.take(at, axis=1), goal[at]
+                return conjugate_gradients(self._times, precondition, *own, 0.3 if quickly else 1)
 
-            parts = list(ordered_map(quickly, np.array_split(range(len(goal)), cores())))
-            if all(parts):
-                x, residual = map(np.hstack, zip(*parts, strict=True))
-                return x, residual
-            found = conjugate_gradients(self._times, self._factorised(), b, goal)
+            parts = list(
+                ordered_map(some, np.array_split(range(len(goal)), min(cores(), len(goal))))
+            )
+            found = tuple(map(np.hstack, zip(*parts, strict=True))) if all(parts) else None
+            if quickly and not found:
+                self._found["factor"] = self._factorised()
+                return self._solve(b, squares)
         if found is None:
             raise BayeslinError(
                 "The absorbed effects did not converge: the factors nearly repeat each other, or "
                 "the weights differ too widely. Absorb fewer factors."
             )
-        return found
+        return found[0], found[1]
 
     def project(self, sums: Sequence[Array], squares: Array) -> tuple[list[Array], Array]:
         """Regress k columns on D, given DᵀW times them as a (levels, k) array for each factor.
@@ -225,13 +249,22 @@ class Crossing:
         explained = means.T @ sums[self.main]
         if not self.spans:
             return [means], explained
-        b = np.vstack([sums[f] for f in self.spans]) - self.pairs.T @ means
-        x, residual = self._solve(b, squares)
+        b = np.vstack([sums[f] for f in self.spans]) - self._to_rest(means)
+        probes = self._probes(2 * (self.others is not None and "nulls" not in self._found))
+        x, residual = self._solve(
+            np.hstack([b, self._times(probes)]), np.append(squares, self.rest_weights @ probes**2)
+        )
+        if probes.size:  # they cost less beside the columns than on their own
+            self._found["nulls"] = probes - x[:, len(squares) :]
+        x, residual = x[:, : len(squares)], residual[:, : len(squares)]
         coefficients = {f: x[span] for f, span in self.spans.items()}
-        coefficients[self.main] = means - self.shares @ x
+        coefficients[self.main] = means - self._to_main(x)
         # With the residual added, the error is of the second order in that of x.
         explained += (x.T @ b + residual.T @ x).T
         return [coefficients[f] for f in range(len(sums))], (explained + explained.T) / 2
+
+    def _probes(self, count: int) -> Array:
+        return np.random.default_rng(0).standard_normal((self.rest_size, count))
 
     @cached_property
     def _further_nulls(self) -> Array:
@@ -240,10 +273,11 @@ class Crossing:
         Two factors have none. With more, v − C⁻Cv is such a column for any v, so random ones are
         tried until they find no more.
         """
-        count, random = 2, np.random.default_rng(0)
+        count = 2
         while self.others is not None:
-            nulls = random.standard_normal((self.rest_size, count))
-            nulls -= self._solve(self._times(nulls), self.rest_weights @ nulls**2)[0]
+            if count > 2 or (nulls := self._found.get("nulls")) is None:
+                nulls = self._probes(count)
+                nulls -= self._solve(self._times(nulls), self.rest_weights @ nulls**2)[0]
             left, singular, _ = np.linalg.svd(nulls - nulls[self._pins], full_matrices=False)
             found = int((singular > 1e-4).sum())
             if not found or found < count - 2 or count >= MOST_PROBES:
@@ -276,7 +310,7 @@ class Crossing:
 
     @cached_property
     def _reached(self) -> Array | None:
-        is_small = np.prod(self.pairs.shape) <= 1 << 24 or isinstance(self.pairs, np.ndarray)
+        is_small = np.prod(self.shares.shape) <= 1 << 24 or isinstance(self.shares, np.ndarray)
         return np.asarray(self.shares @ self.inverse) if is_small else None
 
     def _reach(self, main: Array, rest: Array) -> Array:

@@ -55,7 +55,7 @@ class GroupSums:
             part = cls(found, adder(places, len(found), factors) @ rows)
         else:
             part = cls(keys, rows if factors is None else rows * factors[:, None])
-            if len(keys) > 1024 and len(np.unique(keys[:1024])) < 900:
+            if len(keys) > 1024 and np.count_nonzero(np.diff(np.sort(keys[:1024]))) < 900:
                 part = _join([part])
         return Pile((part,), _join, PILE_CELLS // max(rows.shape[1], 1))
 

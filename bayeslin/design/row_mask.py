@@ -58,6 +58,7 @@ class RowMask:
     array_names: Sequence[str] | None = None
     veto: tuple[str, Callable[[UsableRows], Array]] | None = None  # a cause, and whom it drops
     lagged: Sequence[str] = ()  # columns that lack a value wherever no row comes before
+    is_complete: bool = False  # whether an earlier pass found every row usable
 
     @property
     def is_plain(self) -> bool:
@@ -81,6 +82,8 @@ class RowMask:
             role: chunk.columns[given] if isinstance(given, str) else given[span]
             for role, given in self.roles.items()
         }
+        if self.is_complete:
+            return UsableRows(chunk, columns, extras, chunk.size)
         named = [*columns.items(), *((self._title(role), extras[role]) for role in extras)]
         suspects = [(name, column) for name, column in named if not _is_complete(column)]
         keep = np.ones(chunk.size, dtype=bool)

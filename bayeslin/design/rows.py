@@ -34,6 +34,12 @@ class Block:
     def __len__(self) -> int:
         return self.rows.size
 
+    def only(self, at: Array) -> "Block":
+        each = (self.offset, self.weights, self.counts)
+        offset, weights, counts = (None if values is None else values[at] for values in each)
+        rows, absorbed = self.rows.only(at, {}), self.absorbed and self.absorbed[at]
+        return Block(rows, self.xy[at], offset, weights, counts, self.is_sampled, absorbed)
+
     @property
     def x(self) -> Matrix:
         return self.xy.without_last()
@@ -134,8 +140,8 @@ class BlockBuilder:
             xy.values[1 : 1 + len(fitted)] -= fitted
             xy = xy.shifted(shift) if shift is not None and shift.any() else xy
             of_y = fitted[-1] if self.response else absorbed.fitted()[-1]
-            offset = np.broadcast_to(of_y + first[-1], rows.size) + (
-                0 if offset is None else offset
+            offset = np.broadcast_to(
+                of_y + (first[-1] + (0 if offset is None else offset)), rows.size
             )
         counts = rows.numbers("counts")
         if (sampling := rows.numbers("sampling_weights")) is not None:

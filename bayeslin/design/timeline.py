@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayeslin.arrays import Array
-from bayeslin.design.groups import combined, group_keys
+from bayeslin.design.groups import combined, group_keys, representatives
 from bayeslin.design.row_mask import RowMask, UsableRows
 from bayeslin.errors import BayeslinError, counted
 from bayeslin.io.columns import Chunk, Locate
@@ -16,10 +16,10 @@ MICROSECONDS_A_DAY = 86_400e6
 _MICROSECONDS_IN = {"hour": 3600e6, "minute": 60e6, "second": 1e6, "microsecond": 1.0}
 
 
-def times_and_series(rows: UsableRows) -> tuple[Array, Array]:
+def times_and_series(rows: UsableRows, shared_levels: bool) -> tuple[Array, Array]:
     """Each row's time, and a key for its series."""
     panel = rows.extras.get("panel")
-    series = np.zeros(rows.size, np.int64) if panel is None else group_keys(panel)
+    series = np.zeros(rows.size, np.int64) if panel is None else group_keys(panel, shared_levels)
     return np.asarray(rows.extras["order"], float), series
 
 
@@ -27,7 +27,10 @@ def in_sequence(times: Array, series: Array) -> Array:
     """The rows series by series, each in time order."""
     is_whole = (times == np.rint(times)).all() and np.abs(times).max(initial=0) < 2**62
     ranks = (times - times.min(initial=np.inf)).astype(np.int64) if is_whole else times
-    return np.argsort(combined([series, ranks])[1], kind="stable")
+    count, places = combined([series, ranks])
+    return (
+        representatives(places, count) if count == len(places) else np.argsort(places, stable=True)
+    )
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,11 @@ class Timeline:
         """A time that is repeated within a series is an error."""
         mask = RowMask((), {role: roles[role] for role in ("order", "panel") if role in roles})
 
+        shared = source.in_memory
+
         def work(chunk: Chunk) -> tuple[Array, ...]:
             rows = mask(chunk)
-            return rows.positions, *times_and_series(rows)
+            return rows.positions, *times_and_series(rows, shared)
 
         empty = np.empty(0, np.int64)
         parts = [(empty, empty, empty), *source.map(work)]

@@ -212,7 +212,8 @@ class MemorySource(Source):
         copies = {} if self._watched else {name: numbers[name].copy("K") for name in borrowed}
         self.may_vanish = bool(self._watched)
         self._whole = Chunk({**columns, **copies}, 0, size, locate)
-        self._step = min(CHUNK_ROWS, max(2048, CHUNK_BYTES * size // max(total, 1)))
+        most = CHUNK_ROWS * (2 if size >= 16 * CHUNK_ROWS else 1)  # threads then wait less
+        self._step = min(most, max(2048, CHUNK_BYTES * size // max(total, 1)))
         self._digests: dict[int, int] = {}
 
     def __getstate__(self) -> dict[str, Any]:

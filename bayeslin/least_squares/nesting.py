@@ -51,7 +51,7 @@ class Nesting:
         named = {name for name in given if isinstance(name, str)}
         if absorption and not terms and len(groupings) == 1 and named & set(groupings[0].names):
             weights = absorption.crossing.weights[absorption.groupings.index(groupings[0])]
-            crossing = Crossing((weights,), np.empty((len(weights), 0)))
+            crossing = Crossing((weights,))
             return cls(crossing.rank, own(groupings, crossing, absorption.weight_unit))
 
         def work(block: Block) -> Any:

@@ -27,13 +27,14 @@ type Residuals = list[tuple[Matrix, Array]]
 def sample_residuals(basis: Basis, block: Block) -> Residuals:
     """Multiples of the golden ratio spread the sample evenly, whatever the rows' order."""
     share = min(SAMPLED_ROWS, 2e6 / block.xy.width) / basis.n
-    at = np.flatnonzero(
-        (steps := block.rows.positions * _GOLDEN) - np.floor(steps) < share * block.repeats
-    )
-    absorbed = block.absorbed[at].cheap_leverage if block.absorbed else np.zeros(len(at))
-    weights = np.array([block.precision[at], block.noise_precision[at], block.shares[at], absorbed])
-    weights[2] /= np.minimum(share * block.repeats[at], 1)
-    return [(block.xy[at], weights)]
+    steps = block.rows.positions * _GOLDEN
+    steps -= np.floor(steps)
+    at = np.flatnonzero(steps < (share if block.counts is None else share * block.counts))
+    few = block.only(at)
+    absorbed = few.absorbed.cheap_leverage if few.absorbed else np.zeros(len(at))
+    weights = np.array([few.precision, few.noise_precision, few.shares, absorbed])
+    weights[2] /= np.minimum(share * few.repeats, 1)
+    return [(few.xy, weights)]
 
 
 @dataclass(frozen=True, eq=False)

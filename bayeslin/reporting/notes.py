@@ -9,6 +9,7 @@ import numpy as np
 
 from bayeslin.analysis.regression import AnyRegression
 from bayeslin.design.formula.expressions import variables
+from bayeslin.design.model_spec import Design
 from bayeslin.design.row_mask import ANY_CAUSE, SET_ASIDE
 from bayeslin.errors import counted, listed
 from bayeslin.io.columns import Level
@@ -63,6 +64,7 @@ def data_notes(regression: AnyRegression) -> Iterator[str]:
         step = f"{clock.step} in {clock.order}" if clock.order else str(clock.step)
         is_by_row = not clock.order and not clock.step.unit and clock.step.size == 1
         yield f"A lag is a step of {'1 in the order given' if is_by_row else step}{within}."
+    yield from _short_dynamic_panel(design)
     if design.absorption and not design.absorption.crossing.is_rank_exact:
         yield (
             "Some absorbed levels are redundant beyond those that were counted, so the degrees of "
@@ -72,6 +74,23 @@ def data_notes(regression: AnyRegression) -> Iterator[str]:
         yield "R² is uncentred: with no constant in the model, it is measured about 0."
     if not basis.rss and not basis.tss:
         yield f"{design.response} is constant, so R² is undefined."
+
+
+def _short_dynamic_panel(design: Design) -> Iterator[str]:
+    """A series' own mean holds its later noise, so taking it out biases a lagged response."""
+    formula, absorption, panel = (
+        design.formula,
+        design.absorption,
+        design.clock and design.clock.panel,
+    )
+    if not absorption or not formula.response or not any(panel in t for t in formula.absorbed):
+        return
+    responses = variables(formula.response)
+    if lags := [x.name for x in formula.lags if x.of in responses and x.name in formula.predictors]:
+        yield (
+            f"With an effect for each {panel}, the coefficient of {lags[0]} is biased downwards, "
+            "by about 1 to 2 over the number of periods, and no interval allows for that."
+        )
 
 
 def covariance_phrase(sandwich: Sandwich | None) -> str:

@@ -99,7 +99,10 @@ class Fit(Result[LeastSquares]):
         """
         test = hypotheses.joint_test(self._regression, hypothesis)
         if np.isnan(test.f):
-            warn(f"The test of {hypothesis} is undefined: the fit's covariance is singular there.")
+            warn(
+                f"The test of {hypothesis} is undefined: the fit's covariance is singular there, "
+                "or has too few degrees of freedom for so many restrictions."
+            )
         return labels.series(test, FTest._fields, "test")
 
     def _for_slopes(self, values: Array, name: str) -> Series:

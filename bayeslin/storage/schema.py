@@ -166,7 +166,7 @@ ABSORPTION = Section(
     Absorption,
     "groupings crossing weight_unit shift coefficients means lengths",
     groupings=Each(Section(Grouping, "names labels count declared=is_declared")),
-    crossing=Section(Crossing, "weights pairs others", pairs=Table(), others=Table()),
+    crossing=Section(Crossing, "weights pairs others", pairs=Each(Table()), others=Table()),
 )
 DESIGN = Section(
     Design,

@@ -107,8 +107,11 @@ def _sum_residuals(regression: AnyRegression, own: Basis) -> ResidualSums:
     to_fitted = basis.whitener[:, int(basis.centred) :] @ basis.effects[int(basis.centred) :]
     to_fitted *= root_weight / (basis.explained**0.5 or np.inf)
     is_ordered, start, span = "order" in rows.builder.mask.roles, 0.0, rows.source.size or basis.n
+    shared = rows.source.in_memory
     if is_ordered:
-        times = rows.collect(lambda block: np.sort(times_and_series(block.rows)[0])[[0, -1]], None)
+        times = rows.collect(
+            lambda block: np.sort(times_and_series(block.rows, shared)[0])[[0, -1]], None
+        )
         start, span = times.min(), np.ptp(times) or 1
 
     def work(block: Block) -> ResidualSums:
@@ -119,7 +122,9 @@ def _sum_residuals(regression: AnyRegression, own: Basis) -> ResidualSums:
             slack = np.maximum(1 - block.precision * block.absorbed_leverage, 1e-6)
             e *= np.sqrt(basis.n_within / basis.n / slack)
         level, z = x.times(to_fitted), (x.values[stored_at + 1] - means) / sds
-        times, series = times_and_series(block.rows) if is_ordered else (block.rows.positions, e)
+        times, series = (
+            times_and_series(block.rows, shared) if is_ordered else (block.rows.positions, e)
+        )
         a = np.empty((4 + 2 * count, len(block)))
         a[0] = level
         a[1] = (times - start) / span - 0.5

@@ -27,6 +27,9 @@ models = {
     "single": bl.ols(f"{line} + I(wt + hp)", cars.astype({"wt": "float32"})),
     "survey": bl.compare(line, cars, sampling_weights="gear", cluster="carb"),
     "series": bl.bayes(line, cars, se="HAC", priors={"wt": bl.Laplace(0, 5)}, **small),
+    "panel": bl.compare(
+        "mpg ~ wt + lag(hp) | cyl + gear + am:vs", cars, order=True, weights="drat", se="HC1"
+    ),
     "ridge": bl.ridge("mpg ~ . - model", cars),
     "survey-ridge": bl.ridge(line, cars, sampling_weights="gear"),
     "exact": bl.bayes(line, cars, priors={"wt": bl.Normal(-5, 1)}, sigma=bl.HalfCauchy(2)),
