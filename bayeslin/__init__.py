@@ -10,6 +10,7 @@ from bayeslin.version import __version__
 
 _HOMES = {
     "api.fits": ("ols", "bayes", "compare", "ridge"),
+    "api.dependent": ("mixed", "gls"),
     "api.choosing": ("select_degree", "cross_validate", "anova", "rank_models"),
     "api.features": ("polynomial_features",),
     "api.writing": ("report", "table"),
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
     from bayeslin.api.choosing import cross_validate as cross_validate
     from bayeslin.api.choosing import rank_models as rank_models
     from bayeslin.api.choosing import select_degree as select_degree
+    from bayeslin.api.dependent import gls as gls
+    from bayeslin.api.dependent import mixed as mixed
     from bayeslin.api.features import polynomial_features as polynomial_features
     from bayeslin.api.fits import bayes as bayes
     from bayeslin.api.fits import compare as compare

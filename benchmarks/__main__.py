@@ -4,7 +4,7 @@ import argparse
 import logging
 import warnings
 
-from benchmarks import bayesian, calibration, features, least_squares, panels, processes
+from benchmarks import bayesian, calibration, dependent, features, least_squares, panels, processes
 from benchmarks.harness import run
 
 GROUPS = {
@@ -12,6 +12,7 @@ GROUPS = {
     "untuned": least_squares.untuned,
     "robust": least_squares.robust,
     "panels": panels.panels,
+    "dependent": dependent.dependent,
     "features": features.features,
     "interfaces": features.interfaces,
     "bayesian": bayesian.in_process,

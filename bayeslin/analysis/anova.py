@@ -26,6 +26,7 @@ class Line(NamedTuple):
     sum_sq: float
     f: float
     p: float
+    df_resid: float = np.nan
 
 
 def anova(regression: Regression[LeastSquares], kind: int) -> dict[str, Line]:
@@ -36,7 +37,7 @@ def anova(regression: Regression[LeastSquares], kind: int) -> dict[str, Line]:
         lines = dict(_type_three(regression))
     elif kind == 1:
         lines = {
-            term: line_of(inference, directions, regression.basis.effects @ directions)
+            term: _line_of_rows(regression, directions)
             for term, directions in zip(
                 terms, _added(regression, list(terms.values())), strict=True
             )
@@ -46,15 +47,31 @@ def anova(regression: Regression[LeastSquares], kind: int) -> dict[str, Line]:
             term: _type_two(regression, term, above) for term, above in _above(regression.design)
         }
     lines = {"`Residual`" if term == "Residual" else term: line for term, line in lines.items()}
+    if inference.dependence:  # each term has an error of its own
+        return lines
     return lines | {
         "Residual": Line(regression.basis.df_resid, regression.basis.rss, np.nan, np.nan)
     }
 
 
-def line_of(inference: LeastSquares, directions: Array, departures: Array) -> Line:
-    test = inference.wald(directions, departures)
-    squares = float(departures @ departures)
-    return Line(test.df, squares * (squares > inference.basis.rounding**2), test.f, test.p)
+def line_of(
+    inference: LeastSquares, directions: Array, departures: Array, stated: Array | None = None
+) -> Line:
+    test, squares = inference.wald(directions, departures, stated), float(departures @ departures)
+    if inference.dependence:
+        squares = test.f * test.df * inference.residual_variance
+    squares *= squares > inference.basis.rounding**2
+    return Line(test.df, squares, test.f, test.p, test.df_resid)
+
+
+def _line_of_rows(regression: Regression[LeastSquares], directions: Array) -> Line:
+    """For rows of R, which as hypotheses are stated with 1 on the diagonal, as lmerTest does."""
+    basis, stated = regression.basis, None
+    if regression.inference.dependence and directions.size:
+        rows = basis.root[:, 1:].T @ directions
+        firsts = (np.abs(rows) > 1e-9 * basis.column_lengths[1:, None]).argmax(axis=0)
+        stated = directions / rows[firsts, np.arange(len(firsts))]
+    return line_of(regression.inference, directions, basis.effects @ directions, stated)
 
 
 def _added(regression: AnyRegression, groups: Sequence[Sequence[int]]) -> list[Array]:
@@ -86,12 +103,13 @@ def _above(design: Design) -> Iterator[tuple[str, list[str]]]:
 def _type_two(regression: Regression[LeastSquares], term: str, above: list[str]) -> Line:
     basis, terms, inference = regression.basis, regression.design.terms, regression.inference
     implicit_constant = not basis.has_intercept and basis.centred
-    if not (above or len(basis.aliased) or implicit_constant):  # then just test its coefficients
+    if not (above or len(basis.aliased) or implicit_constant or inference.dependence):
+        # Then just test its coefficients.
         own = np.linalg.qr(basis.whitener[terms[term]].T).Q
         return line_of(inference, own, basis.effects @ own)
     others = [j for t, at in terms.items() if t != term and t not in above for j in at]
     _, own, higher = _added(regression, [others, terms[term], [j for t in above for j in terms[t]]])
-    line = line_of(inference, own, regression.basis.effects @ own)
+    line = _line_of_rows(regression, own)
     if inference.sandwich is None or not higher.size or not own.size:
         return line
     # Under a robust covariance, test what is uncorrelated with the terms above.
@@ -119,10 +137,8 @@ def _type_three(regression: Regression[LeastSquares]) -> Iterator[tuple[str, Lin
                 "empty cell. Use kind=2."
             )
         directions, triangle = np.linalg.qr(functions.loadings)
-        yield (
-            term,
-            line_of(regression.inference, directions, np.linalg.solve(triangle.T, functions.value)),
-        )
+        departures = np.linalg.solve(triangle.T, functions.value)
+        yield term, line_of(regression.inference, directions, departures, functions.loadings)
 
 
 def _marginal(design: Design, tested: Product, products: Sequence[Product]) -> Array:

@@ -1,5 +1,6 @@
-"""The absorbed effects themselves: what each level adds to a prediction."""
+"""What each level of a factor adds to a prediction, whether it is absorbed or a group term."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,35 +9,63 @@ from bayeslin.analysis.hypotheses import functions_of
 from bayeslin.analysis.regression import AnyRegression
 from bayeslin.arrays import Array
 from bayeslin.design.absorption import Absorption
+from bayeslin.design.group_terms import GroupFactor
 from bayeslin.design.grouping import Grouping
+from bayeslin.design.matrix import Matrix
 from bayeslin.design.model_spec import Design
 from bayeslin.errors import BayeslinError, unknown
 from bayeslin.moments.inference import Estimates, Noise
+from bayeslin.moments.linear_functions import LinearFunctions
 
 
 def group_effects(
     regression: AnyRegression, name: str | None, level: float
-) -> tuple[Grouping, Estimates]:
+) -> tuple[Grouping, dict[str, Estimates]]:
+    """For each column that varies by the factor, a value for each level in `Grouping.order`."""
+    absorption, dependence = regression.design.absorption, regression.inference.dependence
+    factors = dependence.factors if dependence else ()
+    groupings = absorption.groupings if absorption else [factor.grouping for factor in factors]
+    if not groupings:
+        raise BayeslinError(
+            "The model has no groups. They are written as y ~ x + (1 | g), or y ~ x | g."
+        )
+    by_name = {
+        ":".join(order): f for f, g in enumerate(groupings) for order in (g.names[::-1], g.names)
+    }
+    name = groupings[0].name if name is None and len(groupings) == 1 else name
+    if (known := Design.spelling(name, by_name)) is None:
+        raise unknown("grouping", str(name), [each.name for each in groupings])
+    f = by_name[known]
+    if absorption:
+        return groupings[f], {"Intercept": _absorbed(regression, absorption, f, level)}
+    each = zip(factors[f].columns, factors[f].to_raw, strict=True)
+    return groupings[f], {column: _varying(regression, factors, f, z, level) for column, z in each}
+
+
+def _varying(
+    regression: AnyRegression, factors: Sequence[GroupFactor], f: int, z: Array, level: float
+) -> Estimates:
+    """The prediction for rows that have these standard columns in factor f, and nothing else."""
+    basis, codes, levels = regression.basis, factors[f].grouping.order, list[Array]()
+    for g, factor in enumerate(factors):
+        own = z if g == f else np.zeros(len(factor.columns))
+        levels += [codes * (g == f), np.repeat(own[:, None], len(codes), axis=1)]
+    nothing = LinearFunctions(basis, Matrix.dense(np.zeros((len(basis.whitener), len(codes)))))
+    value, lower, upper, *_ = regression.inference.predict(nothing, Noise(1.0, None, levels), level)
+    return Estimates(value, regression.inference.effect_errors(levels), lower, upper)
+
+
+def _absorbed(regression: AnyRegression, absorption: Absorption, f: int, level: float) -> Estimates:
     """α = (y's coefficients on the dummies) − (X's)·w, in the order of `Grouping.order`.
 
     Effects of several factors are determined only up to constants. So the first factor holds the
     constant, and the first level of each other is 0, within each connected set of levels.
     """
-    basis, inference, absorption = (
-        regression.basis,
-        regression.inference,
-        regression.design.absorption,
-    )
-    if absorption is None:
-        raise BayeslinError("The model has no absorbed effects. They follow a bar: y ~ x | unit.")
-    by_name = {each.name: f for f, each in enumerate(absorption.groupings)}
-    name = next(iter(by_name)) if name is None and len(by_name) == 1 else name
-    if (known := Design.spelling(name, by_name)) is None:
-        raise unknown("absorbed factor", str(name), by_name)
-    grouping, crossing = absorption.groupings[by_name[known]], absorption.crossing
-    maps = [each[grouping.order] for each in _normalisation(absorption)[by_name[known]]]
+    basis, inference = regression.basis, regression.inference
+    grouping, crossing = absorption.groupings[f], absorption.crossing
+    maps = [each[grouping.order] for each in _normalisation(absorption)[f]]
     fitted = sum(each @ table for each, table in zip(maps, absorption.coefficients, strict=True))
-    fitted += np.asarray(absorption.shift)[1:] * (not by_name[known])
+    fitted += np.asarray(absorption.shift)[1:] * (not f)
     weights = -fitted[:, :-1]
     weights[:, inference.dropped] = 0  # a column that is left out leaves its part to the effects
     functions = functions_of(regression, np.pad(weights, [(0, 0), (0, 1)]))
@@ -51,7 +80,7 @@ def group_effects(
         is_free = np.abs(sum(each @ null for each, null in zip(maps, crossing.null, strict=True)))
         se, lower, upper = np.where((is_free > 1e-5) | (variance <= 0), np.nan, [se, lower, upper])
     of_y = fitted[:, -1]
-    return grouping, Estimates(slopes.value + of_y, se, lower + of_y, upper + of_y)
+    return Estimates(slopes.value + of_y, se, lower + of_y, upper + of_y)
 
 
 def _normalisation(absorption: Absorption) -> list[list[Any]]:

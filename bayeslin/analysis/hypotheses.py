@@ -185,4 +185,4 @@ def joint_test(regression: Regression[LeastSquares], texts: Any) -> FTest:
     along = mix[:rank] @ departures
     if np.abs(departures - along @ mix[:rank]).max() > 1e-8 * np.abs(departures).max():
         raise BayeslinError(f"The hypotheses {texts} contradict each other. Take one out.")
-    return inference.wald(directions[:, :rank], along / singular[:rank])
+    return inference.wald(directions[:, :rank], along / singular[:rank], functions.loadings)

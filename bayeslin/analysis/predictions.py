@@ -24,15 +24,13 @@ def predict_block(regression: AnyRegression, block: Block, level: float) -> tupl
     absorbed, weights = block.absorbed_leverage, np.broadcast_to(noise.weights, len(block))
     for at in x.portions():
         functions = LinearFunctions.of_rows(basis, x[at])
-        scales = None if noise.scale_columns is None else noise.scale_columns[:, at]
         if block.absorbed:
             # The error of a row's effects is independent of the slopes', as more noise would be.
             own = Noise(1 / (1 / weights[at] + absorbed[at]))
             values[:, at] = regression.predict(functions, own, level)
             values[1:3, at] = regression.predict(functions, Noise(1 / absorbed[at]), level)[3:]
         else:
-            own = Noise(weights[at] if np.ndim(noise.weights) else noise.weights, scales)
-            values[:, at] = regression.predict(functions, own, level)
+            values[:, at] = regression.predict(functions, noise.of(at), level)
         leverage[at] = np.where(functions.estimable, functions.squared_length, np.inf)
     if block.absorbed and block.absorbed.codes:
         values[_unknown_bounds(regression)[0]] = np.nan
@@ -104,6 +102,11 @@ def prediction_notes(regression: AnyRegression, rows: Rows, inestimable: int) ->
     if regression.design.transforms_response:
         found.append(f"The predictions are on the scale of {regression.design.response}.")
     found += filter(None, [_unknown_bounds(regression)[1]])
+    if regression.design.formula.groups:
+        found.append(
+            "A known group has its own effect, and a new one the spread between groups. Without "
+            "the group's column, the mean is that over all groups."
+        )
     if regression.design.absorption and regression.design.absorption.veto:
         found.append("A row is NaN if its level was dropped from the fit as a singleton.")
     if "weights" in regression.solution.roles and "weights" not in rows.builder.mask.roles:
@@ -136,6 +139,7 @@ def in_sample(regression: AnyRegression, purpose: str) -> tuple[Array, Array, Ar
         residuals = precise_residuals(basis, block.xy)
         if change.any():
             residuals -= block.xy.times(change)
+        residuals -= inference.group_effects(block)
         response = block.plus_offset(block.y)
         return np.array([block.rows.positions, response - residuals, residuals])
 

@@ -9,8 +9,10 @@ from bayeslin.analysis import anova as variance
 from bayeslin.analysis.regression import Regression
 from bayeslin.analysis.selection import ranking
 from bayeslin.analysis.selection.degree import choose_degree, skipped_note
+from bayeslin.analysis.selection.likelihood_ratio import likelihood_ratios
 from bayeslin.analysis.selection.nested import nested
 from bayeslin.api.options import choose_covariance
+from bayeslin.api.refitting import refitted_scores
 from bayeslin.design import limits
 from bayeslin.design.binding import ModelFrame, bind
 from bayeslin.design.formula.parser import parse_formula
@@ -80,7 +82,10 @@ def cross_validate(
     roles = {"weights": weights, "counts": counts, "sampling_weights": sampling_weights}
     roles |= {"groups": groups, "order": order, "panel": panel}
     _, rows, plan = _with_folds((formula, data, intercept), folds, 0, seed, roles, missing)
-    scores = held_out_scores(rows, plan, [np.arange(1, rows.design.width)])
+    if rows.design.formula.groups:
+        scores = refitted_scores(rows, plan)
+    else:
+        scores = held_out_scores(rows, plan, [np.arange(1, rows.design.width)])
     notes = (*rows.source.notes, *dropped_note(scores.dropped), *skipped_note(scores.skipped))
     figures = (float(values[0]) for values in (scores.mse, scores.se, scores.training_mse))
     return CrossValidation(rows, plan, notes, *figures)
@@ -120,6 +125,7 @@ def select_degree(
     roles = {"weights": weights, "counts": counts, "sampling_weights": sampling_weights}
     roles |= {"groups": groups, "order": order, "panel": panel}
     frame, rows, plan = _with_folds((formula, data, True), folds, test, seed, roles, missing)
+    frame.require_no_groups("select_degree")
     choice = choose_degree(frame, rows, plan, column, most, rule)
     inference = choose_covariance(None, None, None, roles).fit(choice.solution, "drop")
     fit = Fit(Regression(choice.solution, inference))._announced()
@@ -131,17 +137,27 @@ def anova(*fits: Fit, kind: int = 2) -> DataFrame:
 
     kind: 1 adds the terms in order, 2 adds each to all that do not contain it, and 3 tests each
         at the unweighted mean of other factors, however they were coded.
+
+    For a fit from `mixed` or `gls`, each term also has its Satterthwaite `df_resid`. Steps up to
+    such a fit are likelihood-ratio tests: `df`, `chi2`, `p`, and the `method` that was compared.
     """
     if not fits or not all(isinstance(fit, Fit) for fit in fits):
-        raise BayeslinError("anova takes fits from bl.ols. For posteriors, use bl.rank_models.")
+        raise BayeslinError(
+            "anova takes fits from bl.ols, bl.mixed or bl.gls. For posteriors, use bl.rank_models."
+        )
+    is_dependent = any(fit._regression.inference.dependence for fit in fits)
+    lines: dict[str, Any]
     if len(fits) == 1:
         lines = variance.anova(fits[0]._regression, kind)
     else:
-        ordered = sorted(fits, key=lambda fit: -fit.df_resid)
+        ordered = sorted(fits, key=lambda fit: fit._regression.inference.parameters)
         names = [fit.formula for fit in ordered[1:]]
-        steps = nested([fit._regression for fit in ordered])
+        steps = (likelihood_ratios if is_dependent else nested)(
+            [fit._regression for fit in ordered]
+        )
         lines = dict(zip(names, steps, strict=True))
-    return labelled.records({name: line._asdict() for name, line in lines.items()})
+    table = labelled.records({name: line._asdict() for name, line in lines.items()})
+    return table if is_dependent else table.drop(columns="df_resid")
 
 
 def rank_models(models: Mapping[str, Any], *, bayes_factors: bool = False) -> DataFrame:

@@ -1,12 +1,14 @@
 """The fits: data and a formula, to moments, to least squares, a posterior, both, or ridge."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 from bayeslin.analysis.regression import Regression
 from bayeslin.analysis.selection.same_rows import require_same_model
+from bayeslin.api.dependent import fit_dependent, solve_dependent
 from bayeslin.api.options import (
     NOISE_TWICE,
     CovarianceChoice,
@@ -61,8 +63,9 @@ def ols(
     roles = {"weights": weights, "counts": counts, "sampling_weights": sampling_weights}
     roles |= {"order": order, "panel": panel}
     errors = choose_covariance(se, cluster, lags, roles)
-    rows = bind(formula, data, roles | errors.roles, intercept=intercept, missing=missing).rows()
-    errors.require_room(rows)
+    frame = bind(formula, data, roles | errors.roles, intercept=intercept, missing=missing)
+    frame.require_no_groups("bl.ols")
+    errors.require_room(rows := frame.rows())
     solution = solve(rows, singular)
     return Fit(Regression(solution, errors.fit(solution, singular)))._announced()
 
@@ -74,10 +77,13 @@ def _both(
     choice: PosteriorChoice,
     missing: str,
     singular: str,
-) -> tuple[Fit, Posterior]:
-    """A posterior starts from least squares, whose errors it shares."""
-    roles = roles | errors.roles
-    frame = bind(*model[:2], roles, intercept=model[2], missing=missing, also=choice.scale)
+) -> tuple[Callable[[], Fit], Posterior]:
+    """A posterior starts from least squares, whose errors it shares. That fit comes on demand."""
+    options: dict[str, Any] = {"missing": missing, "also": choice.scale, "in_steps": choice.is_ar1}
+    frame = bind(*model[:2], roles | errors.roles, intercept=model[2], **options)
+    if choice.is_dependent(frame, errors):
+        both = solve_dependent(frame.rows(), choice.is_ar1, singular)
+        return lambda: fit_dependent(*both), Posterior(choice.fit_dependent(*both))
     rows = frame.rows()
     specification = choice.specify(frame, rows, errors)
     errors.require_room(rows)
@@ -88,7 +94,8 @@ def _both(
             "Use fewer terms, or leave out se, cluster, lags and sampling_weights."
         )
     fit = errors.fit(solution, singular)
-    return Fit(Regression(solution, fit)), Posterior(choice.fit(solution, specification, fit))
+    posterior = Posterior(choice.fit(solution, specification, fit))
+    return lambda: Fit(Regression(solution, fit)), posterior
 
 
 def bayes(
@@ -101,6 +108,7 @@ def bayes(
     engine: str = "auto",
     noise: str = "normal",
     noise_scale: str | None = None,
+    group_sd: Any = None,
     draws: int = 1000,
     chains: int = 4,
     seed: int | None = None,
@@ -121,7 +129,9 @@ def bayes(
         "reference", "independent", one prior for every slope, or a mapping from terms to priors.
     sigma: the prior on σ.
     engine: "exact" for Normal and flat priors, "pymc" for any, or "auto" for exact if it applies.
-    noise: "normal", or "student" for outliers.
+    noise: "normal", "student" for outliers, or "ar1" for rows in time order, as in `gls`.
+    group_sd: under group terms such as (1 | g), one prior for every spread, or a mapping to
+        priors from groups or from names such as "sd(x | g)".
     noise_scale: terms on which log σ depends, such as "~ x".
     draws, chains: how many draws in each of how many chains.
     seed: the same seed gives the same draws. Without one it is 0, so that every run repeats.
@@ -133,7 +143,9 @@ def bayes(
         raise BayeslinError(
             'A posterior has no "pinv". To keep aliased columns, use priors="independent".'
         )
-    choice = choose_posterior(priors, sigma, engine, noise, noise_scale, draws, chains, seed)
+    choice = choose_posterior(
+        priors, sigma, engine, noise, noise_scale, draws, chains, seed, group_sd
+    )
     roles = {"weights": weights, "counts": counts, "sampling_weights": sampling_weights}
     roles |= {"order": order, "panel": panel}
     errors = choose_covariance(se, cluster, lags, roles)
@@ -164,8 +176,8 @@ def compare(
 
     The second form makes both from one pass, and takes the options of `ols` and of `bayes`.
     """
-    given = {type(result): result for result in (formula, data)}
-    if given.keys() & {Fit, Posterior, RidgeFit}:
+    kinds = (Fit, Posterior, RidgeFit)
+    if given := {k: each for each in (formula, data) for k in kinds if isinstance(each, k)}:
         options = (weights, counts, sampling_weights, se, cluster, lags, order, panel, *bayesian)
         if given.keys() != {Fit, Posterior} or any(option is not None for option in options):
             raise BayeslinError(
@@ -173,12 +185,12 @@ def compare(
                 "models, use bl.table or bl.rank_models."
             )
         require_same_model(given[Fit]._regression, given[Posterior]._regression)
-        return Comparison(given[Fit], given[Posterior])
+        return Comparison(cast(Fit, given[Fit]), cast(Posterior, given[Posterior]))
     roles = {"weights": weights, "counts": counts, "sampling_weights": sampling_weights}
     roles |= {"order": order, "panel": panel}
     errors, choice = choose_covariance(se, cluster, lags, roles), choose_posterior(**bayesian)
     fit, posterior = _both((formula, data, intercept), roles, errors, choice, missing, singular)
-    return Comparison(fit._announced(), posterior._announced())
+    return Comparison(fit()._announced(), posterior._announced())
 
 
 def ridge(
@@ -208,6 +220,7 @@ def ridge(
     roles |= {"order": order, "panel": panel}
     frame = bind(formula, data, roles, intercept=intercept, missing=missing)
     frame.require_no_absorbed("Ridge regression")
+    frame.require_no_groups("Ridge regression")
     solution = solve(rows := frame.rows(), "pinv")
     spectrum = Spectrum.of(solution.basis, standardize)
     if penalty == "loo":

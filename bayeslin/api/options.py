@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from bayeslin.analysis.regression import Regression
+from bayeslin.bayesian.dependent.spreads import Spreads, require_spread_priors
 from bayeslin.bayesian.draws import Sampling
-from bayeslin.bayesian.engines import fit_posterior
+from bayeslin.bayesian.engines import fit_dependent_posterior, fit_posterior
 from bayeslin.bayesian.mcmc.reweighting import require_few_rows
 from bayeslin.bayesian.model import Specification
 from bayeslin.bayesian.noise import scale_names, with_scale
@@ -16,13 +17,14 @@ from bayeslin.design.formula.parser import parse_formula
 from bayeslin.design.rows import Rows
 from bayeslin.errors import BayeslinError, require_choice, require_whole
 from bayeslin.least_squares.autocorrelation import (
-    dates_out_of_order,
     equally_weighted_cosines,
     newey_west,
+    require_time_order,
 )
 from bayeslin.least_squares.clusters import CLUSTER_ROLES, clustered, require_room_for_cr2
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.least_squares.sandwich import Sandwich, heteroskedastic
+from bayeslin.moments.dependence import Dependence
 from bayeslin.moments.solution import Solution
 
 ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC", "CR1", "CR2")
@@ -48,12 +50,8 @@ class CovarianceChoice:
             require_room_for_cr2(rows)
         if self.kind in ("HC2", "HC3"):
             rows.design.require_leverage(f'se="{self.kind}"', 'Use se="HC1".')
-        if self.kind == "HAC" and (dates := dates_out_of_order(rows)):
-            raise BayeslinError(
-                f"HAC errors need the rows in time order, and {dates[0]} is out of order. Name the "
-                f"column of times, as in order={dates[0]!r}, with panel= for several series. If "
-                "the rows' own order is meant, pass order=True."
-            )
+        if self.kind == "HAC":
+            require_time_order(rows, "HAC errors need")
 
     def fit(self, solution: Solution, singular: str) -> LeastSquares:
         is_sampled = "sampling_weights" in solution.roles
@@ -136,6 +134,8 @@ class PosteriorChoice:
     sampling: Sampling
     engine: str
     scale: str | None
+    is_ar1: bool = False
+    group_sd: Any = None
 
     @property
     def models_noise(self) -> bool:
@@ -168,6 +168,28 @@ class PosteriorChoice:
             require_few_rows(rows, width + len(scale_names(specification)))
         return specification
 
+    def is_dependent(self, frame: ModelFrame, errors: CovarianceChoice) -> bool:
+        """Whether the model says how its rows depend on each other, which rules out the rest."""
+        if self.group_sd is not None and not frame.formula.groups:
+            raise BayeslinError("group_sd is for group terms, such as (1 | g), and there are none.")
+        is_dependent = self.is_ar1 or bool(frame.formula.groups)
+        if is_dependent and (self.models_noise or errors.kind != "classical"):
+            raise BayeslinError(
+                'Group terms and noise="ar1" are a whole model of the noise. They take no se, '
+                'cluster, lags, sampling_weights, noise="student" or noise_scale.'
+            )
+        return is_dependent
+
+    def fit_dependent(
+        self, solution: Solution, dependence: Dependence
+    ) -> Regression[PosteriorInference]:
+        dependence.require_identified(solution.basis)
+        model = build_model(solution.design, solution.basis, self.specification)
+        spreads = Spreads.of(dependence, model, self.group_sd)
+        return Regression(
+            solution, fit_dependent_posterior(model, self.sampling, spreads, self.engine)
+        )
+
     def fit(
         self, solution: Solution, specification: Specification, allowance: LeastSquares
     ) -> Regression[PosteriorInference]:
@@ -186,13 +208,17 @@ def choose_posterior(
     draws: int = 1000,
     chains: int = 4,
     seed: int | None = None,
+    group_sd: Any = None,
 ) -> PosteriorChoice:
     require_choice("engine", engine, ("auto", "exact", "pymc"))
-    specification, scale = specify(priors, sigma, noise), _scale_formula(noise_scale)
+    require_choice("noise", noise, ("normal", "student", "ar1"))
+    require_spread_priors(group_sd)
+    specification = specify(priors, sigma, "normal" if noise == "ar1" else noise)
+    scale = _scale_formula(noise_scale)
     chains = require_whole("chains", chains, 1, 100)
     draws = require_whole("draws", draws, 4, MOST_DRAWS // chains)
     sampling = Sampling(draws, chains, require_whole("seed", 0 if seed is None else seed, 0))
-    return PosteriorChoice(specification, sampling, engine, scale)
+    return PosteriorChoice(specification, sampling, engine, scale, noise == "ar1", group_sd)
 
 
 def _scale_formula(noise_scale: Any) -> str | None:
@@ -204,6 +230,7 @@ def _scale_formula(noise_scale: Any) -> str | None:
         formula.response
         or formula.offsets
         or formula.has_dot
+        or formula.grouping_columns
         or not (formula.intercept and formula.terms)
     ):
         raise BayeslinError(f'noise_scale={noise_scale!r} must name terms alone, as in "~ x + g".')

@@ -27,12 +27,17 @@ class Draws:
     gamma: Array | None = None  # the slopes of log σ on the columns of `noise_scale`
     latent: Mapping[str, Array] = field(default_factory=dict)  # such as the horseshoe's scales
     statistics: Mapping[str, Array] = field(default_factory=dict)  # the sampler's, by ArviZ's names
+    # The rest are for dependent rows: see `moments.dependence`.
+    x: Array | None = None
+    spreads: Mapping[str, Array] = field(default_factory=dict)  # x, as it is reported
+    shares: Array | None = None  # of the variance: (draws, 3)
+    is_prior: bool = False
 
     def thinned(self, count: int) -> "Draws":
         """At most `count` of the parameters' draws, evenly spaced."""
         at = slice(None, None, -(-len(self.sigma) // count))
-        nu, gamma = (None if values is None else values[at] for values in (self.nu, self.gamma))
-        return Draws(self.phi[at], self.sigma[at], 1, nu, gamma)
+        nu, gamma, x = (None if v is None else v[at] for v in (self.nu, self.gamma, self.x))
+        return Draws(self.phi[at], self.sigma[at], 1, nu, gamma, x=x)
 
     def coefficients(self, model: Model) -> Array:
         coefficients = model.basis.coef + self.phi @ model.coef_map.T
@@ -45,6 +50,8 @@ class Draws:
         Under other noise σ is only a scale. The noise variance is then what the draw's line leaves
         of the data, with σ's own relative uncertainty.
         """
+        if self.shares is not None:
+            return np.asarray(1 - self.shares[:, 0])
         basis, moved = model.basis, self.phi[:, : model.basis.rank]
         squares = self.sigma**2 * max(basis.df_total, 1)
         if not model.specification.is_gaussian:

@@ -1,7 +1,10 @@
 """From a model to its posterior, by the engine that suits it."""
 
 from dataclasses import replace
+from typing import cast
 
+from bayeslin.bayesian.dependent.posterior import DependentPosterior
+from bayeslin.bayesian.dependent.spreads import Spreads
 from bayeslin.bayesian.draws import Sampling
 from bayeslin.bayesian.exact.posterior import Exact
 from bayeslin.bayesian.mcmc.posterior import sample_posterior
@@ -9,8 +12,35 @@ from bayeslin.bayesian.model import Model, Specification
 from bayeslin.bayesian.posterior import PosteriorInference
 from bayeslin.bayesian.robust import RobustPosterior
 from bayeslin.design.rows import Rows
-from bayeslin.errors import BayeslinError
+from bayeslin.errors import BayeslinError, listed
 from bayeslin.least_squares.inference import LeastSquares
+
+
+def fit_dependent_posterior(
+    model: Model, sampling: Sampling, spreads: Spreads, engine: str
+) -> PosteriorInference:
+    names = spreads.dependence.names
+    if model.non_gaussian or len(model.free):
+        raise BayeslinError(
+            f"With {spreads.dependence.kind} the coefficients are integrated out, so their priors "
+            "must be unbounded Normal or flat, and none can be on an aliased column."
+        )
+    if engine == "exact" and len(names) > 1:
+        raise BayeslinError(
+            f"The exact engine takes one spread, and the model has {listed(names)}. Use "
+            'engine="pymc" or "auto".'
+        )
+    posterior = DependentPosterior(model, sampling, spreads)
+    return posterior.sampled() if engine == "pymc" or len(names) > 1 else posterior
+
+
+def refit(
+    posterior: PosteriorInference, model: Model, rows: Rows | None, spreads: Spreads | None = None
+) -> PosteriorInference:
+    """The same kind of posterior under other priors."""
+    if own := posterior.spreads:
+        return cast(DependentPosterior, posterior).under(model, spreads or own)
+    return fit_posterior(model, posterior.sampling, rows, allowance=posterior.allowance)
 
 
 def fit_posterior(

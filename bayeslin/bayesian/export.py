@@ -1,11 +1,12 @@
 """A posterior as ArviZ's tree of groups. The response is "y", whatever its column is called."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.bayesian.dependent.posterior import DependentPosterior
 from bayeslin.bayesian.draws import Draws
 from bayeslin.bayesian.folders import require_compile_cache, require_home
 from bayeslin.bayesian.horseshoe import Horseshoes
@@ -13,7 +14,7 @@ from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.noise import Observations, scale_names
 from bayeslin.bayesian.posterior import PosteriorInference
 from bayeslin.bayesian.robust import RobustPosterior
-from bayeslin.bayesian.simulation import log_priors, prior_draws
+from bayeslin.bayesian.simulation import log_priors
 from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
 
@@ -21,6 +22,7 @@ MOST_CELLS = 100_000_000  # in a group with a value for every draw and row: 800 
 MOST_OBSERVED = 1_000_000  # rows that are included unasked
 
 _DIMS: dict[Any, Any] = {"coef": ["term"], "noise_scale": ["scale_term"], "y": ["row"]}
+_DIMS |= {"sd": ["effect"], "cor": ["pair"]}
 _DIMS |= {"tau": ["horseshoe"], "slab": ["horseshoe"], "local": ["horseshoe_term"]}
 
 
@@ -54,29 +56,38 @@ def to_arviz(
             at += len(part.x)
         return {"y": values}
 
+    def simulated(source: Draws) -> dict[str, Array]:
+        assert rows is not None
+        blocks = rows.map(lambda block: block, basis.shift)
+        each = (b.only(np.repeat(np.arange(len(b)), b.repeats.astype(int))) for b in blocks)
+        return {"y": np.hstack([posterior.simulate(source, block, random) for block in each])}
+
     groups = {
         "posterior": _variables(model, draws),
         "sample_stats": dict(draws.statistics),
         "log_prior": log_priors(model, draws),
     }
+    if (spreads := posterior.spreads) and spreads.factors:
+        each = zip(spreads.flat, spreads.sds(np.asarray(draws.x)).T * draws.sigma, strict=True)
+        groups["log_prior"]["sd"] = np.sum([prior.log_density(sd) for prior, sd in each], axis=0)
     if prior:
-        before = prior_draws(model, posterior.sampling)
+        before = posterior.prior_draws(posterior.sampling)
         groups["prior"] = _variables(model, before)
         if rows is not None:
-            groups["prior_predictive"] = each_row(
-                lambda observed: observed.simulate(before, random)
-            )
-    if log_likelihood:
+            groups["prior_predictive"] = simulated(before)
+    if log_likelihood and rows and spreads:
+        groups["log_likelihood"] = {"y": cast(DependentPosterior, posterior).log_likelihood(rows)}
+    elif log_likelihood:
         groups["log_likelihood"] = each_row(lambda observed: observed.log_likelihood(draws))
     if predictive:
-        groups["posterior_predictive"] = each_row(lambda observed: observed.simulate(draws, random))
+        groups["posterior_predictive"] = simulated(draws)
 
     datasets = {
         name: dict_to_dataset(
             {key: v.reshape(draws.chains, -1, *v.shape[1:]) for key, v in group.items()},
             sample_dims=["chain", "draw"],
             dims={key: _DIMS[key] for key, v in group.items() if v.ndim > 1},
-            coords=coordinates(model),
+            coords=coordinates(model, list(draws.spreads)),
             check_conventions=False,
         )
         for name, group in groups.items()
@@ -97,15 +108,21 @@ def to_pymc(posterior: PosteriorInference, rows: Rows | None) -> Any:
     from bayeslin.bayesian.mcmc.pymc_model import regression
 
     robust = allowance and RobustPosterior(model, posterior.sampling, allowance)
-    return regression(model, rows, coordinates(model), robust)
+    if not (spreads := posterior.spreads):
+        return regression(model, rows, coordinates(model), robust)
+    if rows is None:
+        raise BayeslinError(f"A model with {spreads.dependence.kind} needs its rows. Fit it again.")
+    return regression(model, rows, coordinates(model, spreads.dependence.names), spreads=spreads)
 
 
-def coordinates(model: Model) -> dict[Any, Any]:
+def coordinates(model: Model, spreads: Sequence[str] = ()) -> dict[Any, Any]:
     """The labels along each dimension that the model has, except the rows."""
     shoes = Horseshoes.of(model)
     labels = {
         "term": [model.names[j] for j in model.kept],
         "scale_term": list(scale_names(model.specification)),
+        "effect": [name[3:-1] for name in spreads if name.startswith("sd(")],
+        "pair": [name[4:-1] for name in spreads if name.startswith("cor(")],
         "horseshoe": list(range(len(shoes.slab_shape))),
         "horseshoe_term": [model.names[j] for j in shoes.members],
     }
@@ -138,7 +155,11 @@ def _variables(model: Model, draws: Draws) -> dict[str, Array]:
         "nu": draws.nu,
         "noise_scale": draws.gamma,
         **draws.latent,
+        "rho": draws.spreads.get("rho"),
     }
+    for kind in ("sd", "cor"):
+        if each := [v for name, v in draws.spreads.items() if name.startswith(f"{kind}(")]:
+            variables[kind] = np.column_stack(each)
     return {name: values.copy() for name, values in variables.items() if values is not None}
 
 

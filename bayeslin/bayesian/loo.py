@@ -51,6 +51,7 @@ class Loo:
         if self.pareto_k is not None and (high := int((self.pareto_k > HIGHEST_K).sum())):
             found.append(
                 f"Pareto k is above {HIGHEST_K} for {counted(high, 'row')} of great influence, so "
-                'elpd may be too high. Look at those rows, and for outliers try noise="student".'
+                "elpd may be too high. Look at those rows. For outliers among independent rows, "
+                'try noise="student".'
             )
         return found

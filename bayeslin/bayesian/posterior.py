@@ -1,22 +1,31 @@
 """What a posterior must be able to say, whichever engine made it."""
 
 from abc import abstractmethod
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.bayesian.dependent.spreads import Spreads
 from bayeslin.bayesian.draws import Draws, Sampling
 from bayeslin.bayesian.loo import Loo
 from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.noise import scale_columns, scale_names
-from bayeslin.bayesian.simulation import replicate
+from bayeslin.bayesian.simulation import prior_draws, replicate
 from bayeslin.design.model_spec import Design
 from bayeslin.design.rows import Block, Rows
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.moments.basis import Basis
+from bayeslin.moments.dependence import by_position
 from bayeslin.moments.inference import HeldOut, Inference, Noise
 from bayeslin.moments.linear_functions import LinearFunctions
+
+
+def summarised(values: Array, level: float) -> tuple[float, float, float, float]:
+    """The mean, sd and interval of some draws."""
+    lower, upper = np.quantile(values, [(1 - level) / 2, (1 + level) / 2])
+    return float(values.mean()), float(values.std()), lower, upper
 
 
 class PosteriorInference(Inference):
@@ -47,6 +56,11 @@ class PosteriorInference(Inference):
     def loo(self, rows: Rows) -> Loo: ...
 
     @property
+    def spreads(self) -> Spreads | None:
+        """The priors of any parameters of dependence."""
+        return None
+
+    @property
     def basis(self) -> Basis:
         return self.model.basis
 
@@ -66,7 +80,13 @@ class PosteriorInference(Inference):
             specification.scale_design
         )
 
-    def working_weights(self, block: Block) -> Array:
+    def working_roles(self, rows: Rows) -> dict[str, Array]:
+        if not self.noise_model:
+            return {}
+        weights = by_position(rows, self.basis.shift, self._working_weights, 1)[0]
+        return {"weights": np.where(weights > 0, weights, 1e-300)}
+
+    def _working_weights(self, block: Block) -> Array:
         """A row of scale s has precision 1/s², times (ν + 1)/(ν + z²) under Student's t."""
         draws, columns = self.draws, self.noise(block).scale_columns
         relative = np.ones(len(block))
@@ -91,7 +111,14 @@ class PosteriorInference(Inference):
 
     def replicates(self, block: Block, count: int) -> Array:
         random = np.random.default_rng(self.sampling.seed)
-        return replicate(self.model, self.draws.thinned(count), block, random)
+        return self.simulate(self.draws.thinned(count), block, random)
+
+    def simulate(self, draws: Draws, block: Block, random: np.random.Generator) -> Array:
+        """Responses, as draws × rows."""
+        return replicate(self.model, draws, block, random)
+
+    def prior_draws(self, sampling: Sampling) -> Draws:
+        return prior_draws(self.model, sampling)
 
     def held_out(self, rows: Rows, as_density: bool) -> HeldOut:
         rows.design.require_leverage("Leave-one-out prediction")
@@ -110,15 +137,7 @@ class PosteriorInference(Inference):
 
     def noise_estimates(self, level: float) -> dict[str, tuple[float, ...]]:
         """The mean, sd and interval of σ, R², 1 − R², and any parameter of the noise model."""
-
-        def describe(values: Array) -> tuple[float, ...]:
-            return (
-                values.mean(),
-                values.std(),
-                *np.quantile(values, [(1 - level) / 2, (1 + level) / 2]),
-            )
-
-        draws = self.draws
+        describe, draws = partial(summarised, level=level), self.draws
         _, sd, lower, upper = describe(draws.fvu(self.model))
         rows: dict[str, tuple[float, ...]] = {
             "sigma": self.sigma_estimate(level),

@@ -30,7 +30,6 @@ MOST_COEFFICIENTS = 5_000
 
 def specify(priors: Any, sigma: Any, noise: str) -> Specification:
     """Check the options before any row is read."""
-    require_choice("noise", noise, ("normal", "student"))
     if isinstance(priors, str):
         require_choice("priors", priors, ("weak", "reference", "independent"))
     elif priors is not None:

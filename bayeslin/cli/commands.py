@@ -15,13 +15,19 @@ from bayeslin.render.text import encodable, printable
 
 type Command = Callable[..., None]
 
-_BAYESIAN = ("priors", "sigma", "engine", "noise", "noise_scale", "draws", "chains", "seed")
+_UNWEIGHTED = {"mixed": {"sampling_weights"}, "gls": {"sampling_weights", "counts"}}
+_BAYESIAN = (
+    *("priors", "sigma", "group_sd", "engine", "noise", "noise_scale"),
+    *("draws", "chains", "seed"),
+)
 _LEAST_SQUARES = ("se", "cluster", "lags")
 _OPTIONS = {
     "both": (*_BAYESIAN, *_LEAST_SQUARES, "singular"),
     "ols": (*_LEAST_SQUARES, "singular"),
     "bayes": (*_BAYESIAN, *_LEAST_SQUARES, "singular"),
     "ridge": ("penalty",),
+    "mixed": ("ml", "singular"),
+    "gls": ("ml", "noise", "singular"),
 }
 
 
@@ -123,7 +129,9 @@ def _file(path: str, options: dict[str, Any]) -> Any:
     "'TERM=Normal(0, 1)', which is repeatable.",
 )
 @click.option("--sigma", help="The prior on the noise's sd, such as 'HalfNormal(10)'.")
-@click.option("--noise", type=click.Choice(["normal", "student"]), help="[default: normal]")
+@click.option("--noise", type=click.Choice(["normal", "student", "ar1"]), help="[default: normal]")
+@click.option("--group-sd", multiple=True, help="The prior on the groups' spreads, as --priors.")
+@click.option("--ml", is_flag=True, default=None, help="For mixed and gls: ML, not REML.")
 @click.option("--noise-scale", help="Terms on which the spread depends, such as '~ x'.")
 @click.option("--draws", type=int, help="In each chain.  [default: 1000]")
 @click.option("--chains", type=int, help="[default: 4]")
@@ -145,7 +153,7 @@ def fit(
     from bayeslin.cli import output, priors
 
     data = _file(file, options)
-    if method in ("ols", "ridge"):  # they draw nothing, so any seed is satisfied
+    if method not in ("both", "bayes"):  # they draw nothing, so any seed is satisfied
         options.pop("seed", None)
     for name in options.keys() - {
         *_OPTIONS[method],
@@ -157,8 +165,14 @@ def fit(
         "panel",
     }:
         raise BayeslinError(f"--{name.replace('_', '-')} does not apply to --method {method}.")
-    if "priors" in options:
-        options["priors"] = priors.read_priors(options["priors"])
+    for name in options.keys() & {"priors", "group_sd"}:
+        options[name] = priors.read_priors(options[name])
+    if options.pop("ml", None):
+        options["method"] = "ml"
+    if refused := _UNWEIGHTED.get(method, set()) & options.keys():
+        raise BayeslinError(
+            f"--{min(refused).replace('_', '-')} does not apply to --method {method}."
+        )
     if "sigma" in options:
         options["sigma"] = priors.read_prior(options["sigma"])
     output.require_writable(data, report, save)

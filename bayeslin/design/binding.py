@@ -1,6 +1,7 @@
 """Bind what the user passed (a formula and data, or arrays) into Rows."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import add
@@ -12,7 +13,7 @@ from bayeslin.arrays import Array
 from bayeslin.design import limits
 from bayeslin.design.absorption import absorb
 from bayeslin.design.formula.evaluation import State
-from bayeslin.design.formula.expressions import column, spell, variables
+from bayeslin.design.formula.expressions import Lagged, column, spell, variables
 from bayeslin.design.formula.parser import Formula, column_uses, parse_formula
 from bayeslin.design.lags import Clock, LaggedSource
 from bayeslin.design.learning import learn_design
@@ -52,6 +53,13 @@ class ModelFrame:
     mask: RowMask
     table: Dataset | None
     clock: Clock | None = None
+
+    def require_no_groups(self, purpose: str) -> None:
+        if self.formula.groups:
+            raise BayeslinError(
+                f"{purpose} takes no group terms such as (1 | g). Use bl.mixed or bl.bayes, which "
+                "on the command line are --method mixed and --method bayes."
+            )
 
     def require_no_absorbed(self, purpose: str) -> None:
         if absorbed := self.formula.absorbed:
@@ -93,10 +101,12 @@ def bind(
     missing: str = "drop",
     also: str | None = None,
     for_folds: bool = False,
+    in_steps: bool = False,
 ) -> ModelFrame:
     """Choose the model's columns, and those of the one-sided formula `also`.
 
-    `for_folds` lets rows share a time, unless there are lags to find.
+    `for_folds` lets rows share a time, unless there are lags to find. `in_steps` gives each row
+    its time as a whole number of steps, in the role "ticks".
     """
     require_choice("missing", missing, ("drop", "raise"))
     roles = {role: given for role, given in roles.items() if given is not None}
@@ -115,10 +125,9 @@ def bind(
             raise BayeslinError("The formula comes first, and then the data.")
         source, names = open_arrays(model, data)
         source, given = _attach(source, roles, None) if roles else (source, {})
-        if "order" in roles and not for_folds:
-            Timeline.of(source, given)
+        source, given, clock = _in_time(source, given, roles, [], in_steps, for_folds)
         formula = array_design(names, bool(intercept)).formula
-        return ModelFrame(formula, source, RowMask(("y", "X"), given, missing, names), None)
+        return ModelFrame(formula, source, RowMask(("y", "X"), given, missing, names), None, clock)
     if not intercept:
         raise BayeslinError("intercept=False is for arrays. In a formula, write y ~ 0 + x.")
     formula = parse_formula(model)
@@ -135,24 +144,41 @@ def bind(
                 f"or C({name}) in each place."
             )
     source, given = _columns(table, uses, roles)
-    lags, clock = [lag for each in formulas for lag in each.lags], None
-    if lags and "order" not in roles:
-        raise BayeslinError(
-            f"{lags[0].name} needs order=, the column that gives each row's time, and panel= if "
-            "there are several series. For one series that is already in order, pass order=True."
-        )
-    if lags:
-        timeline = Timeline.of(source := source.positioned(), given)
-        order, panel = (r if isinstance(r := roles.get(k), str) else None for k in _TIME_ROLES)
-        own = source if order or roles["order"] is True else _alone("order", roles["order"])
-        kind, zone = own.kinds.get(order or "order", "number"), own.zones.get(order or "order")
-        clock = Clock(order, panel, Step.of(timeline, kind, zone), "panel" in roles)
-        source = LaggedSource.of(source, lags, timeline, clock.step)
-    elif "order" in roles and not for_folds:
-        Timeline.of(source := source.positioned(), given)
+    lags = [lag for each in formulas for lag in each.lags]
+    source, given, clock = _in_time(source, given, roles, lags, in_steps, for_folds)
     used = list(dict.fromkeys(name for each in formulas for name in each.columns))
     mask = RowMask(used, given, missing, lagged=[lag.name for lag in lags])
     return ModelFrame(formula, source, mask, table, clock)
+
+
+def _in_time(
+    source: Source,
+    given: dict[str, str | Column],
+    roles: Mapping[str, Any],
+    lags: Sequence[Lagged],
+    in_steps: bool,
+    may_repeat: bool,
+) -> tuple[Source, dict[str, str | Column], Clock | None]:
+    """Check the times, and add the lagged columns and the ticks."""
+    if lags and "order" not in roles:
+        raise BayeslinError(
+            f"{lags[0].name} needs order= (--order), the column that gives each row's time, and "
+            "panel= (--panel) if there are several series. In Python, order=True says that one "
+            "series is already in order."
+        )
+    if "order" not in roles or (may_repeat and not lags):
+        return source, given, None
+    timeline = Timeline.of(source := source.positioned(), given)
+    if not lags and not in_steps:
+        return source, given, None
+    order, panel = (r if isinstance(r := roles.get(k), str) else None for k in _TIME_ROLES)
+    own = source if order or roles["order"] is True else _alone("order", roles["order"])
+    kind, zone = own.kinds.get(order or "order", "number"), own.zones.get(order or "order")
+    step = Step.of(timeline, kind, zone, dividing=not lags)
+    if in_steps:
+        given = given | {"ticks": timeline.ticks_by_position(step, source)}
+    source = LaggedSource.of(source, lags, timeline, step) if lags else source
+    return source, given, Clock(order, panel, step, "panel" in roles)
 
 
 def _resolve(formula: Formula, table: Dataset, roles: Mapping[str, Any]) -> Formula:
@@ -264,13 +290,17 @@ def bind_new(
     kinds = {**design.kinds, **(also.kinds if also else {})}
     formula, absorption, clock = design.formula, design.absorption, design.clock
     own = formula.columns if response else formula.predictors
-    own = [*own, *(formula.grouping_columns if absorption else ())]
+    own = [*own, *variables(*formula.varying), *(formula.grouping_columns if absorption else ())]
     used = list(dict.fromkeys([*own, *(also.formula.columns if also else ())]))
     lags = [x for x in (*formula.lags, *(also.formula.lags if also else ())) if x.name in used]
     of_lags = {lag.name: lag.of for lag in lags}
     kinds = {of_lags.get(name, name): kinds[name] for name in used}
     times = _time_roles(clock) if clock and lags else {}
     table = open_dataset(data, [*kinds, *written])
+    for name in formula.grouping_columns if formula.groups else ():
+        with suppress(BayeslinError):  # without it, a prediction is for the average group
+            table.resolve(name)
+            kinds[name], used = design.kinds[name], [*used, name]
     uses = {name: _USE_OF_KIND[kind] for name, kind in kinds.items()}
     uses |= {AS_WRITTEN + name: "written" for name in written}
     source, given = _columns(table, uses, {**roles, **times})

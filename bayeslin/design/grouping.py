@@ -42,6 +42,9 @@ class Grouping:
         """Under this key, the rows of a fit in memory carry their codes."""
         return f"level of {self.name}"
 
+    def texts(self) -> list[str]:
+        return [":".join(map(str, values)) for values in zip(*self.labels, strict=True)]
+
     @cached_property
     def order(self) -> Array:
         """The levels of the fit, in the order to show them."""
@@ -64,15 +67,15 @@ class Grouping:
             lookups.append((Lookup(found), Lookup(pairs)))
         return lookups
 
-    def codes(self, rows: UsableRows) -> Array:
-        """Each row's level."""
+    def codes(self, rows: UsableRows, allow_unseen: bool = False) -> Array:
+        """Each row's level, or −1 for one that the fit never saw."""
         if self.role in rows.extras:
             return np.asarray(rows.extras[self.role])
         codes = np.zeros(rows.size, np.int64)
         for name, (own, joint) in zip(self.names, self._lookups, strict=True):
             places = own(group_keys(rows.columns[name]))
             codes = joint(np.where(places < 0, -1, codes * own.count + places))
-        if rows.size and codes.min() < 0:
+        if rows.size and not allow_unseen and codes.min() < 0:
             row = int(codes.argmin())
             values = (_labels(rows.columns[name][row : row + 1]).item() for name in self.names)
             raise BayeslinError(

@@ -43,7 +43,7 @@ class LaggedSource(Source):
         columns = {}
         for lag in lags:
             at = np.minimum(np.searchsorted(ticks, ticks - lag.steps), len(ticks) - 1)
-            found = (ticks[at] == ticks - lag.steps) & (timeline.series[at] == timeline.series)
+            found = ticks[at] == ticks - lag.steps
             origin = np.full(len(whole[lag.of]), -1)
             origin[timeline.positions[found]] = timeline.positions[at[found]]
             columns[lag.name] = _taken(whole[lag.of], origin)

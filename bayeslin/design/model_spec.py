@@ -123,7 +123,7 @@ class Design(Numbering):
     def is_plain(self) -> bool:
         """Whether each column goes straight into the matrix, where a missing value will show."""
         plain = all(isinstance(item, Variable) for item in self.formula.expressions)
-        return plain and not self.state and not self.formula.absorbed
+        return plain and not self.state and not self.formula.grouping_columns
 
     @property
     def response(self) -> str:

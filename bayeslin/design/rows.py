@@ -30,6 +30,7 @@ class Block:
     counts: Array | None = None
     is_sampled: bool = False  # if so, weights say whom a row stands for, not how precise it is
     absorbed: Absorbed | None = None  # the rows' levels, if their effects are out of `xy`
+    at_average: bool = False  # whether the rows stand for an average level, and not their own
 
     def __len__(self) -> int:
         return self.rows.size
@@ -64,7 +65,8 @@ class Block:
     @property
     def absorbed_leverage(self) -> Array:
         """What absorbed effects add to each row's zᵀ(ZᵀWZ)⁻¹z."""
-        return np.broadcast_to(self.absorbed.leverage if self.absorbed else 0.0, len(self))
+        own = self.absorbed.leverage if self.absorbed else self.rows.numbers("group leverage")
+        return np.broadcast_to(0.0 if own is None else own, len(self))
 
     @property
     def mass(self) -> Array | None:
@@ -99,7 +101,7 @@ class BlockBuilder:
     mask: RowMask
     response: bool = True
     weight_unit: float = 1.0  # the mean sampling weight, so that σ is on the response's scale
-    at_average: bool = False  # whether rows take the average of the absorbed effects, for their own
+    at_average: bool = False  # whether rows take the average of the levels' effects, for their own
 
     def blocks(self, chunk: Chunk, shift: Array | None) -> Iterator[Block]:
         most = min(max(2048, BLOCK_CELLS // len(self.design.dense_columns)), 2 * CHUNK_ROWS)
@@ -143,11 +145,14 @@ class BlockBuilder:
             offset = np.broadcast_to(
                 of_y + (first[-1] + (0 if offset is None else offset)), rows.size
             )
+        if (known := rows.numbers("offset")) is not None:
+            xy.values[-1] -= known * self.response
+            offset = known if offset is None else offset + known
         counts = rows.numbers("counts")
         if (sampling := rows.numbers("sampling_weights")) is not None:
             return Block(rows, xy, offset, sampling / self.weight_unit, counts, True, absorbed)
         role = "frequencies" if "frequencies" in rows.extras else "weights"
-        return Block(rows, xy, offset, rows.numbers(role), counts, False, absorbed)
+        return Block(rows, xy, offset, rows.numbers(role), counts, False, absorbed, self.at_average)
 
 
 def _is_finite(block: Block) -> bool:

@@ -12,6 +12,7 @@ from bayeslin.errors import BayeslinError, counted
 from bayeslin.io.columns import Chunk, Locate
 from bayeslin.io.source import Source
 
+APART = 1 << 32  # the ticks from the end of one series to the start of the next
 MICROSECONDS_A_DAY = 86_400e6
 _MICROSECONDS_IN = {"hour": 3600e6, "minute": 60e6, "second": 1e6, "microsecond": 1.0}
 
@@ -25,8 +26,11 @@ def times_and_series(rows: UsableRows, shared_levels: bool) -> tuple[Array, Arra
 
 def in_sequence(times: Array, series: Array) -> Array:
     """The rows series by series, each in time order."""
+    is_next = series[1:] > series[:-1]
+    if (is_next | (series[1:] == series[:-1]) & (times[1:] > times[:-1])).all():
+        return np.arange(len(times))
     is_whole = (times == np.rint(times)).all() and np.abs(times).max(initial=0) < 2**62
-    ranks = (times - times.min(initial=np.inf)).astype(np.int64) if is_whole else times
+    ranks = times.astype(np.int64) if is_whole else times
     count, places = combined([series, ranks])
     return (
         representatives(places, count) if count == len(places) else np.argsort(places, stable=True)
@@ -85,17 +89,22 @@ class Timeline:
             )
 
     def ticks(self, step: "Step") -> Array:
-        """Each time as a whole number of steps from the start of its series."""
+        """Each time as a whole number of steps, rising through one series and then the next."""
         counts = step.counts(self.times)
         self.require_rising(counts, f"The same {step.unit or 'time'}", True)
-        steps = np.where(self.continues, np.diff(counts) / step.size, 1)
+        steps = np.where(self.continues, np.diff(counts) / step.size, APART)
         if (uneven := ~(np.abs(steps - np.rint(steps)) < 0.02) | (steps < 0.5)).any():
             raise BayeslinError(
-                f"A lag needs regular times. {self.name} has steps of {step}, but "
+                f"Steps in time need regular times. {self.name} has steps of {step}, but "
                 f"{self._pair(uneven)} are not a whole number of them apart. Number the periods "
                 "in a column of their own, and give that as order=."
             )
         return np.cumsum(np.append(0, np.rint(steps).astype(np.int64)))[: len(counts)]
+
+    def ticks_by_position(self, step: "Step", source: Source) -> Array:
+        ticks = np.zeros(source.size or source.reduce(lambda c: c.size, int.__add__) or 0, np.int64)
+        ticks[self.positions] = self.ticks(step)
+        return ticks
 
 
 @dataclass(frozen=True)
@@ -114,15 +123,20 @@ class Step:
         return counted(self.size, self.unit) if self.unit else f"{self.size:.6g}"
 
     @classmethod
-    def of(cls, timeline: Timeline, kind: str, zone: str | None) -> "Step":
-        """The shortest gap within any series, in the calendar's own units for dates."""
+    def of(cls, timeline: Timeline, kind: str, zone: str | None, dividing: bool) -> "Step":
+        """The shortest gap within any series, in the calendar's own units for dates.
+
+        If `dividing`, whole gaps need not be multiples of it, and the step is their divisor.
+        """
         times, continues = timeline.times, timeline.continues
         if not continues.any():
-            raise BayeslinError(f"A lag needs a series with two times or more in {timeline.name}.")
+            raise BayeslinError(f"No series has two times in {timeline.name}, so there is no step.")
 
         def shortest(unit: str) -> "Step":
-            counts = cls(unit, 1, zone, digits).counts(times)
-            return cls(unit, float(np.diff(counts)[continues].min()), zone, digits)
+            gaps = np.diff(cls(unit, 1, zone, digits).counts(times))[continues]
+            if (size := gaps.min()) > 1 and dividing and (gaps == np.rint(gaps)).all():
+                size = np.gcd.reduce(gaps.astype(np.int64))
+            return cls(unit, float(size), zone, digits)
 
         digits = 0 if kind == "date" else _written_digits(times)
         if kind == "duration" or (kind != "date" and not digits):
@@ -131,7 +145,9 @@ class Step:
         if not digits and np.diff(times)[continues].min() < 0.9:
             return shortest("microsecond")
         months, least = days.astype("M8[M]"), shortest("day").size
-        is_anchored = min(np.ptp(days - months), np.ptp(days - (months + 1))) <= np.timedelta64(4)
+        is_anchored = min(
+            np.ptp(days - months), np.ptp(days - (months + np.timedelta64(1, "M")))
+        ) <= np.timedelta64(4, "D")
         is_even = least and not (np.diff(days).astype(int)[continues] % least).any()
         if least >= 15 and (is_anchored or not is_even) and shortest("month").size:
             return shortest("month")
@@ -145,7 +161,7 @@ class Step:
         if self.digits:
             year, rest = np.divmod(times.astype(np.int64) * 10 ** (8 - self.digits), 10_000)
             month = (12 * (year - 1970) + rest // 100 - 1).astype("M8[M]")
-            return np.asarray(month.astype("M8[D]") + np.maximum(rest % 100 - 1, 0))
+            return np.asarray(month.astype("M8[D]") + np.maximum(rest % 100 - 1, 0).astype("m8[D]"))
         moments = np.rint(times * 86_400).astype(np.int64).astype("M8[s]")
         if self.zone:
             import pandas as pd

@@ -191,6 +191,23 @@ def _binned(
     return scores @ to_q, turned, residuals
 
 
+def require_time_order(rows: Rows, needing: str) -> None:
+    """Without order=, the table's order is taken, unless the model shows that it is not time."""
+    if dates := dates_out_of_order(rows):
+        raise BayeslinError(
+            f"{needing} the rows in time order, and {dates[0]} is out of order. Name the column of "
+            f"times, as in order={dates[0]!r}, with panel= for several series. If the rows' own "
+            "order is meant, pass order=True."
+        )
+    absorption = rows.design.absorption
+    if absorption and len(absorption.groupings) > 1 and "order" not in rows.builder.mask.roles:
+        raise BayeslinError(
+            f"{needing} the rows in time order, and effects of {absorption.names} suggest a panel. "
+            "Name the column of times as order=, and that of the series as panel=. If the rows "
+            "are one series in order, pass order=True."
+        )
+
+
 def dates_out_of_order(rows: Rows) -> list[str]:
     """The model's columns of dates that neither rise nor fall from row to row."""
     names = [name for name, kind in rows.design.kinds.items() if kind == "date"]

@@ -43,6 +43,21 @@ class LeastSquares(Inference):
         return self.sandwich.kind if self.sandwich else "classical"
 
     @property
+    def is_classical(self) -> bool:
+        """Whether the covariance of θ is σ²I."""
+        return self.sandwich is None
+
+    @property
+    def at_boundary(self) -> list[str]:
+        """A phrase for each estimate that is at an end of its range."""
+        return []
+
+    @property
+    def parameters(self) -> int:
+        """How many AIC and BIC count."""
+        return self.basis.full_rank
+
+    @property
     def design_effect(self) -> float:
         if not (self.is_sampled or self.se_kind in ("HAC", "CR1", "CR2")) or not self.basis.rss:
             return 1.0
@@ -80,11 +95,11 @@ class LeastSquares(Inference):
 
     @property
     def aic(self) -> float:
-        return 2 * self.basis.full_rank - 2 * self.loglik
+        return 2 * self.parameters - 2 * self.loglik
 
     @property
     def bic(self) -> float:
-        return float(np.log(self.basis.n)) * self.basis.full_rank - 2 * self.loglik
+        return float(np.log(self.basis.n)) * self.parameters - 2 * self.loglik
 
     @cached_property
     def _aliased_values(self) -> Array:
@@ -117,7 +132,7 @@ class LeastSquares(Inference):
     @cached_property
     def se(self) -> Array:
         functions = LinearFunctions(self.basis)
-        robust = self.sandwich and self.basis.rss
+        robust = not self.is_classical and self.basis.rss
         se = (
             np.sqrt(self.variance(functions))
             if robust
@@ -131,7 +146,9 @@ class LeastSquares(Inference):
     def cov(self) -> Array:
         root, undefined = self.basis.coef_map, np.isnan(self.se)
         cov = (
-            root @ self.meat @ root.T if self.sandwich else normal_equations.covariance(self.basis)
+            normal_equations.covariance(self.basis)
+            if self.is_classical
+            else root @ self.meat @ root.T
         )
         cov[undefined], cov[:, undefined] = np.nan, np.nan
         return np.asarray(cov)
@@ -236,8 +253,11 @@ class LeastSquares(Inference):
     def p(self) -> Array:
         return np.asarray(2 * stdtr(self.df(LinearFunctions(self.basis)), -np.abs(self.t)))
 
-    def wald(self, directions: Array, departures: Array) -> FTest:
-        """Test that θ departs by 0 along some orthonormal directions: F = dᵀV⁻¹d/q."""
+    def wald(self, directions: Array, departures: Array, stated: Array | None = None) -> FTest:
+        """Test that θ departs by 0 along some orthonormal directions: F = dᵀV⁻¹d/q.
+
+        `stated` has the loadings of the hypotheses as they were written, in the same span.
+        """
         count, sandwich = len(departures), self.sandwich
         df: float = sandwich.df if sandwich else self.basis.df_resid
         undefined = FTest(np.nan, count, df, np.nan)

@@ -1,7 +1,7 @@
 """What any kind of fit must be able to say, so that every analysis is written once."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -12,6 +12,7 @@ from bayeslin.design.model_spec import Design
 from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
 from bayeslin.moments.basis import Basis
+from bayeslin.moments.dependence import Dependence
 from bayeslin.moments.linear_functions import LinearFunctions
 
 
@@ -44,10 +45,16 @@ class Prediction(NamedTuple):
 
 
 class Noise(NamedTuple):
-    """What sets the spread of new observations: their weights, and the columns of `noise_scale`."""
+    """What new rows have besides their columns: weights, those of `noise_scale`, and groups."""
 
     weights: Array | float
     scale_columns: Array | None = None
+    levels: Sequence[Array] = ()
+
+    def of(self, rows: slice) -> "Noise":
+        weights = self.weights[rows] if isinstance(self.weights, np.ndarray) else self.weights
+        columns = None if self.scale_columns is None else self.scale_columns[:, rows]
+        return Noise(weights, columns, [each[..., rows] for each in self.levels])
 
 
 class HeldOut(NamedTuple):
@@ -65,6 +72,7 @@ class Inference(ABC):
     """
 
     interval_kind = "confidence"
+    dependence: Dependence | None = None  # the model of how its rows depend on each other
 
     if TYPE_CHECKING:  # each may be a field or a property
 
@@ -155,9 +163,32 @@ class Inference(ABC):
         """How its noise is not Gaussian of one spread: "student", "scale" or both."""
         return ()
 
-    def working_weights(self, block: Block) -> Array:
-        """The weights under which least squares would come to much the same fit."""
-        return block.precision
+    @property
+    def could_model_noise(self) -> bool:
+        """Whether a posterior of the same model could take Student's t or a changing spread."""
+        return self.se_kind == "classical" and not self.basis.absorbed_df and not self.dependence
+
+    @property
+    def shares(self) -> Array:
+        """Those of the columns, any group effects and the noise in the response's variance."""
+        return np.array([1 - self.fvu, 0, self.fvu])
+
+    @property
+    def spread_values(self) -> dict[str, float]:
+        """The estimates of any parameters of dependence."""
+        return {}
+
+    def group_effects(self, block: Block) -> Array | float:
+        """What each row's groups add to its fitted value."""
+        return 0.0
+
+    def effect_errors(self, levels: Sequence[Array]) -> Array:
+        """The errors of some sums of group effects, if the fit has any."""
+        raise NotImplementedError
+
+    def working_roles(self, rows: Rows) -> dict[str, Array]:
+        """Weights and offsets, by position, under which its noise is as least squares assumes."""
+        return {}
 
     def noise(self, block: Block) -> Noise:
         """A row with no precision of its own is given the mean weight."""

@@ -31,7 +31,7 @@ class Solution:
         roles = {
             role: given if isinstance(given, str) else None
             for role, given in mask.roles.items()
-            if role != "groups" and not role.startswith("level of ")
+            if role not in ("groups", "ticks") and not role.startswith("level of ")
         }
         return cls(rows.design, basis, moments, rows, rows.source.notes, roles, mask.missing)
 

@@ -12,13 +12,13 @@ from bayeslin.bayesian.posterior import PosteriorInference
 from bayeslin.bayesian.priors import Bounded
 from bayeslin.errors import counted, listed
 from bayeslin.render.document import Bullets, Grid, Heading, Part, Picture
-from bayeslin.render.numbers import estimate, number, percent, probability, span, whole
+from bayeslin.render.numbers import percent, probability, whole
 from bayeslin.render.plots.series import BAYESIAN, MOST_PANELS
 from bayeslin.reporting import figures
 from bayeslin.reporting.description import INTERVAL, LEVEL, Description, cells, grid
 from bayeslin.reporting.diagnostics import sensitivity_parts
 from bayeslin.reporting.notes import Alarm, aliasing_notes, covariance_notes, covariance_phrase
-from bayeslin.reporting.phrases import fixed, r2_name
+from bayeslin.reporting.phrases import fixed
 
 MOST_PRIORS = 12
 
@@ -50,9 +50,9 @@ class PosteriorDescription(Description[PosteriorInference]):
         )
 
     def priors(self) -> dict[str, str]:
-        return self.inference.model.statements() | noise_statements(
-            self.inference.model.specification
-        )
+        model, spreads = self.inference.model, self.inference.spreads
+        others = noise_statements(model.specification) | (spreads.statements() if spreads else {})
+        return model.statements() | others
 
     def _prior_lines(self) -> list[str]:
         lines = [f"{subject}: {statement}" for subject, statement in self.priors().items()]
@@ -70,31 +70,14 @@ class PosteriorDescription(Description[PosteriorInference]):
         return columns
 
     def scalars(self) -> dict[str, Any]:
-        posterior, titles = self.inference, ("value", "sd", "lower", "upper")
+        posterior = self.inference
         own = {
             "engine": self.engine,
             "log_evidence": posterior.log_evidence,
             "priors": self.priors(),
         }
         own |= {"divergences": posterior.diagnostics.divergences} if posterior.diagnostics else {}
-        rows = posterior.noise_estimates(LEVEL).items()
-        own["noise"] = {name: dict(zip(titles, row, strict=True)) for name, row in rows}
-        return super().scalars() | own
-
-    def noise_rows(self) -> list[list[str]]:
-        """Each with its name, mean, sd and interval."""
-        titles = {
-            "sigma": "σ",
-            "r2": r2_name(self.regression.basis),
-            "fvu": "Unexplained",
-            "nu": "ν",
-        }
-        rows = []
-        for name, (mean, sd, lower, upper) in self.inference.noise_estimates(LEVEL).items():
-            title = titles.get(name, name.replace("sigma", "σ", 1))
-            spread = [number(sd), span(lower, upper)] if np.isfinite(lower) else ["", ""]
-            rows.append([title, estimate(mean, (upper - lower) / 4), *spread])
-        return rows
+        return super().scalars() | own | {"noise": self.noise_figures()}
 
     def table(self) -> Grid:
         estimates = cells(self.regression.coefficients(LEVEL))
@@ -103,10 +86,10 @@ class PosteriorDescription(Description[PosteriorInference]):
         if diagnostics := self.inference.diagnostics:
             columns.append(("R-hat", (fixed(value, 3) for value in diagnostics.r_hat)))
             columns.append(("ESS", map(whole, diagnostics.ess_bulk)))
-        return grid(self.regression.design.names, columns, self.noise_rows())
+        return grid(self.regression.design.names, columns, list(self.noise_rows().values()))
 
     def statistics(self) -> list[str]:
-        return [self.within().strip()] * bool(self.within())
+        return list(filter(None, [self.within().strip(), self.shares()]))
 
     def sections(self) -> list[Part]:
         return [Heading("Priors"), Bullets(self._prior_lines())]
@@ -126,11 +109,13 @@ class PosteriorDescription(Description[PosteriorInference]):
         noise = "Student-t noise" if specification.noise == "student" else "Gaussian noise"
         if self.inference.allowance:
             noise = "the likelihood of the least-squares estimate under its robust covariance,"
+        if dependence := self.inference.dependence:
+            noise = f"Gaussian {dependence.kind}{' and noise,' * bool(dependence.factors)}"
         if specification.scale_design:
             noise += f", with log σ {specification.scale_design.formula.text},"
         yield f"The Bayesian model has {noise} and these priors ({'; '.join(self._prior_lines())})."
         yield f"The posterior is from the {self.method()}."
-        if self.engine == "exact" and not self.inference.allowance:
+        if self.engine == "exact" and not (self.inference.allowance or self.inference.dependence):
             draws = sampling.draws * sampling.chains
             yield f"The interval for R² uses {draws:,} draws, with seed {sampling.seed}."
 
@@ -156,7 +141,10 @@ class PosteriorDescription(Description[PosteriorInference]):
             caption = "Each coefficient's prior and posterior, scaled to the same height."
             caption += f" {MOST_PANELS} of the terms are shown." * (len(model.names) > MOST_PANELS)
             yield Picture(figures.prior(fits, LEVEL, None), caption)
-            if model.is_conjugate:  # any other model would be sampled again at each scale
+            is_quick = model.is_conjugate and not (
+                self.inference.dependence and self.inference.diagnostics
+            )
+            if is_quick:  # any other model might be sampled again at each scale
                 yield from sensitivity_parts(model.names, sweep(self.regression, LEVEL))
 
     def own_notes(self) -> Iterator[str]:

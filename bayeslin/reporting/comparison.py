@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import zip_longest
 
 from bayeslin.analysis.prior_influence.differences import Differences
 from bayeslin.least_squares.inference import LeastSquares
@@ -39,9 +38,14 @@ class ComparisonDescription:
         columns += [("Mean", mean), (INTERVAL, credible)]
         columns += [("P(sign)", map(probability, differences.sign_probability))]
         columns += [("Shift", map(fixed, shift)), ("Width", map(fixed, ratio))]
-        own = (number(fit.sigma), r_squared(fit.fvu), number(fit.fvu))
-        noise = zip_longest(own, self.bayes.noise_rows(), fillvalue="")
-        below = [[row[0], figure, "", "", row[1], row[3]] for figure, row in noise]
+        own: dict[str, list[str]] = {"sigma": [number(fit.sigma), ""]}
+        own |= {"r2": [r_squared(fit.fvu), ""], "fvu": [number(fit.fvu), ""]}
+        ours, theirs = self.ols.noise_rows() if fit.dependence else {}, self.bayes.noise_rows()
+        own |= {key: row[1::2] for key, row in ours.items()}
+        below = [
+            [row[0], *own.get(key, ["", ""]), "", *(row[1::2] if key in theirs else [])]
+            for key, row in (ours | theirs).items()
+        ]
         key = (
             "P(sign) is the posterior probability of the mean's sign. Shift is from least squares "
             "to the posterior mean, in standard errors, and Width is the ratio of their intervals."

@@ -12,7 +12,7 @@ from bayeslin.arrays import Array
 from bayeslin.design.row_mask import WEIGHT_ROLES
 from bayeslin.errors import counted, listed
 from bayeslin.moments.inference import Estimates, Inference
-from bayeslin.render.document import Bullets, Document, Grid, Heading, Paragraph, Part
+from bayeslin.render.document import Bullets, Document, Grid, Heading, Paragraph, Part, Picture
 from bayeslin.render.numbers import estimate, number, percent, span
 from bayeslin.reporting import figures
 from bayeslin.reporting.notes import data_notes
@@ -59,7 +59,37 @@ class Description[I: Inference]:
     def size(self) -> str:
         weighting, absorbed = self.weighting(), self.absorbed()
         size = f"n = {self.regression.basis.n:,.0f}" + f" with {weighting}" * bool(weighting)
-        return size + f", absorbing {absorbed}" * bool(absorbed)
+        groups = listed(f"{count:,} levels of {name}" for name, count in self.groups().items())
+        return size + f", absorbing {absorbed}" * bool(absorbed) + f", in {groups}" * bool(groups)
+
+    def groups(self) -> dict[str, int]:
+        """The number of levels of each factor in a group term."""
+        factors = self.inference.dependence.factors if self.inference.dependence else ()
+        return {factor.grouping.name: factor.grouping.count for factor in factors}
+
+    def shares(self) -> str:
+        """The sentence on what the terms and the groups explain, or nothing."""
+        if not self.groups():
+            return ""
+        terms, groups, noise = self.inference.shares
+        return (
+            f"R² = {number(terms, 3)} from the terms (marginal), and {number(terms + groups, 3)} "
+            f"with the groups (conditional). ICC = {number(groups / (groups + noise), 3)}."
+        )
+
+    def noise_rows(self) -> dict[str, list[str]]:
+        """By its key, each parameter of the noise with its name, value, error and interval."""
+        r2 = "Marginal R²" if self.groups() else r2_name(self.regression.basis)
+        titles, rows = {"sigma": "σ", "r2": r2, "fvu": "Unexplained", "nu": "ν", "rho": "ρ"}, {}
+        for name, (value, sd, lower, upper) in self.inference.noise_estimates(LEVEL).items():
+            title = titles.get(name, name.replace("log sigma", "log σ", 1))
+            spread = [number(sd), span(lower, upper)] if np.isfinite(lower) else ["", ""]
+            rows[name] = [title, estimate(value, (upper - lower) / 4), *spread]
+        return rows
+
+    def noise_figures(self) -> dict[str, Any]:
+        titles, rows = ("value", "sd", "lower", "upper"), self.inference.noise_estimates(LEVEL)
+        return {name: dict(zip(titles, row, strict=True)) for name, row in rows.items()}
 
     def absorbed(self) -> str:
         """Each absorbed factor with its number of levels, or nothing."""
@@ -85,6 +115,9 @@ class Description[I: Inference]:
         """The figures that describe the whole fit, for JSON."""
         fvu = self.inference.fvu
         within = {"within_r2": 1 - within_fvu(self.regression)} if self.absorbed() else {}
+        if self.groups():
+            terms, groups, noise = self.inference.shares
+            within = {"conditional_r2": terms + groups, "icc": groups / (groups + noise)}
         return {"sigma": self.inference.sigma, "r2": 1 - fvu, "fvu": fvu, **within}
 
     def table(self) -> Grid:
@@ -132,11 +165,25 @@ class Description[I: Inference]:
             "fit": figures.curves,
             "coefficients": figures.coefficients,
             "residuals": figures.residuals,
-        }
+        } | (
+            {"groups": figures.group_lines, "effects": figures.group_effects}
+            if self.groups()
+            else {}
+        )
 
     def pictures(self) -> Iterator[Part]:
         """Its own plots, for a report."""
-        return iter(())
+        fits = {self.label: self.regression}
+        if (
+            self.groups()
+            and self.regression.solution.rows
+            and self.regression.design.formula.predictors
+        ):
+            yield Picture(figures.group_lines(fits, LEVEL, None), "The fit for each group.")
+        if self.groups():
+            yield Picture(
+                figures.group_effects(fits, LEVEL, None), "The groups' effects, in order."
+            )
 
     def further_checks(self) -> Iterator[Part]:
         """What follows the usual checks in a report."""

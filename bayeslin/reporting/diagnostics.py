@@ -35,6 +35,7 @@ def sensitivity_parts(names: Sequence[str], sweep: Sweep) -> list[Part]:
     caption = "Posterior means with the scale of every coefficient's prior multiplied."
     near = sorted((t for t in sweep.tips if 0.1 < t.scale < 10), key=lambda t: abs(np.log(t.scale)))
     varied = {"coefficients": "the stated scales", "sigma": "the scale of σ's prior"}
+    varied["group_sd"] = "the scales of the spreads' priors"
     tips = [
         f"{names[tip.coefficient]}: at {number(tip.scale, 2)} times {varied[tip.prior]}, "
         f"{tip.change}."
@@ -45,9 +46,13 @@ def sensitivity_parts(names: Sequence[str], sweep: Sweep) -> list[Part]:
         f"No conclusion tips between {low:g} and {high:g} times the scales of the coefficients' "
         "priors"
     )
-    steady += ", or of σ's." if sweep.varies_sigma else "."
+    steady += (
+        ", or of σ's" * sweep.varies_sigma + ", or of the spreads'" * bool(sweep.spreads) + "."
+    )
     lines = [
         *(sweep.conflicts or ["No prior was found to conflict with the data."]),
         *(tips or [steady]),
     ]
-    return [Grid(header, rows, caption), Bullets(lines)]
+    spreads = [[name, *(number(x, 3) for x in means)] for name, means in sweep.spreads.items()]
+    other = Grid(header, spreads, "The same, with the scale of every spread's prior multiplied.")
+    return [Grid(header, rows, caption), *[other] * bool(spreads), Bullets(lines)]

@@ -1,7 +1,7 @@
 """Why a posterior differs from least squares, and which of them to rely on."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -46,11 +46,14 @@ def explanation(differences: Differences) -> list[str]:
         moves, widens = (
             max(math.ceil(100 * np.nanmax(np.abs([0, *x]))), 1) / 100 for x in (shift, ratio - 1)
         )
+        on = " on the coefficients" * bool(differences.fit.inference.dependence)
+        on += " elsewhere" * bool(differences.unlike.any())
         sentences.append(
-            f"The two fits agree{' elsewhere' * bool(differences.unlike.any())}: no estimate moves "
+            f"The two fits agree{on}: no estimate moves "
             f"by more than {moves} standard errors, and no interval's width by more than "
             f"{percent(widens)}. Rely on either."
         )
+    sentences += _on_spreads(differences)
     only_bayes = np.isnan(differences.ols.lower) & np.isfinite(differences.bayes.lower)
     if only_bayes.any():
         sentences.append(
@@ -60,6 +63,25 @@ def explanation(differences: Differences) -> list[str]:
     if not sentences:
         return ["Neither fit has an interval to compare (see the notes)."]
     return sentences if differences.agree else [*sentences, _advice(differences, conflicts)]
+
+
+def _on_spreads(differences: Differences) -> Iterator[str]:
+    """Spreads that the two fits put far apart, whatever their coefficients do."""
+    fit, posterior = differences.fit.inference, differences.posterior.inference
+    if not fit.dependence or not posterior.spreads:
+        return
+    own = fit.spread_values
+    theirs = {n: row for n, row in posterior.noise_estimates(0.95).items() if n in own}
+    apart = [
+        f"{name} at {number(own[name], 3)} and {number(mean, 3)}"
+        for name, (mean, sd, *_) in theirs.items()
+        if abs(mean - own[name]) > 0.6 * sd
+    ]
+    if apart:
+        cause = "the likelihood's peak and the posterior's mean, which its prior bears on too"
+        if fit.at_boundary:
+            cause = "a peak on the boundary, and a mean over all the values that the data allow"
+        yield f"Least squares and the posterior put {listed(apart, 4)}. Those are {cause}."
 
 
 def _effects(differences: Differences, where: Array) -> str:
@@ -91,6 +113,16 @@ def _cause(differences: Differences, cause: Cause, conflicts: Collection[str]) -
     if cause.kind == "sampler":
         size = counted(posterior.sampling.draws * posterior.sampling.chains, "draw")
         return f"Monte Carlo error from {size}, which the exact engine would not have"
+    if cause.kind == "dependence":
+        return "that the two fits have different models of how the rows depend on each other"
+    what = "the spreads" if posterior.spreads and posterior.spreads.factors else "ρ"
+    if cause.kind == "spreads":
+        return f"uncertainty in {what}, which the posterior averages over and df only approximate"
+    if cause.kind == "boundary":
+        edges = listed(fit.at_boundary)
+        return f"an estimate on the boundary: least squares takes it as known that {edges}"
+    if cause.kind == "group_sd":
+        return "the prior on the groups' spreads, of which these groups say little"
     if cause.kind == "noise":
         kinds = {"student": "Student-t noise", "scale": "a spread that changes"}
         return (
@@ -157,6 +189,16 @@ def _advice(differences: Differences, conflicts: Collection[str]) -> str:
             "Rely on least squares, unless you trust that prior more than these data, which "
             "contradict it."
         )
+    if "dependence" in kinds:
+        return "Rely on the fit whose model spans all the rows that are alike."
+    if "group_sd" in kinds:
+        if posterior.spreads and any(posterior.spreads.stated):
+            return "Rely on the posterior, if group_sd states what you knew before these data."
+        return "Rely on the wider interval, or state what you know of the spreads with group_sd=."
+    if "boundary" in kinds:
+        return "Rely on the posterior: a boundary is seldom the truth, and it allows for the rest."
+    if kinds == {"spreads"}:
+        return "Rely on the wider interval: neither allowance for that uncertainty is exact."
     if "noise" in kinds:
         noise = posterior.noise_estimates(0.95)
         signs = {

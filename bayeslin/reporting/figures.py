@@ -9,6 +9,7 @@ from bayeslin.analysis.checks.predictive import replicated
 from bayeslin.analysis.checks.suite import as_least_squares
 from bayeslin.analysis.checks.sums import residual_sums
 from bayeslin.analysis.effects import factor_levels, get_column, set_column, stepped_columns
+from bayeslin.analysis.group_effects import group_effects as effects_by_level
 from bayeslin.analysis.predictions import predict_block
 from bayeslin.analysis.regression import AnyRegression, Regression
 from bayeslin.analysis.sample import block_of, sample_rows
@@ -31,6 +32,7 @@ type Plot = Callable[[Regressions, float, Any], "Figure"]
 
 MOST_TERMS = 120
 MOST_LEVELS = 30
+MOST_LINES = 100
 
 
 def coefficients(fits: Regressions, level: float, ax: Any, chosen: Any = None) -> "Figure":
@@ -152,7 +154,45 @@ def partial_effect(fits: Regressions, sample: Block, name: str, level: float) ->
     own = _at(regression, sample, name, points)
     residuals = sample.y + regression.basis.shift[-1] - _mean(regression, sample)
     partial = own.plus_offset(_mean(regression, own) + residuals)
-    return Panel(name, x, points_x, partial[shown], bands)
+    return Panel(name, x, points_x, partial[shown], bands, grid)
+
+
+def group_lines(fits: Regressions, level: float, ax: Any) -> "Figure":
+    """Against a column whose slope varies, if any does, with the others held as in `curves`."""
+    regression = list(fits.values())[-1]
+    design, inference = regression.design, regression.inference
+    if not (names := variables(*design.formula.varying) or design.formula.predictors):
+        raise BayeslinError('The model has no predictor to plot against. Use plot("effects").')
+    name, sample, factors = (
+        names[0],
+        sample_rows(regression, "This plot"),
+        inference.dependence.factors,
+    )
+    f = next((f for f, e in enumerate(factors) if any(name in d.kinds for d in e.designs)), 0)
+    panel, count = partial_effect({"": regression}, sample, name, level), factors[f].grouping.count
+    codes = np.linspace(0, count - 1, min(count, MOST_LINES)).round().astype(int)
+    block = _at(regression, sample, name, panel.grid)
+    block = block.only(np.tile(np.arange(len(block)), len(codes)))
+    noise = inference.noise(block)
+    noise.levels[2 * f] = np.repeat(codes, len(panel.grid))
+    values = regression.predict(LinearFunctions.of_rows(regression.basis, block.x), noise, level)[0]
+    lines, points = (
+        block.plus_offset(values).reshape(len(codes), -1),
+        (panel.points_x, panel.points_y),
+    )
+    shown = f" ({len(codes)} of {count:,})" * (len(codes) < count)
+    titles = name, design.response, factors[f].grouping.name + shown
+    return plots.group_lines(panel.x, lines, panel.fits[""].value, points, titles, ax)
+
+
+def group_effects(fits: Regressions, level: float, ax: Any) -> "Figure":
+    regression, panels = list(fits.values())[-1], {}
+    for factor in regression.inference.dependence.factors:
+        grouping, each = effects_by_level(regression, factor.grouping.name, level)
+        names = np.array(grouping.texts())[grouping.order].tolist()
+        for column, (value, _, lower, upper) in each.items():
+            panels[f"{column} | {grouping.name}"] = names, Intervals(value, lower, upper)
+    return plots.group_effects(panels, level, ax)
 
 
 def residuals(fits: Regressions, level: float, ax: Any) -> "Figure":

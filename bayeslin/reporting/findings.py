@@ -58,16 +58,23 @@ def findings(fit: Description[Inference]) -> list[str]:
         sentences.append("These are the clearest differences; the table holds every term.")
     if len(regression.inference.dropped):
         unknown = ~LinearFunctions(basis).estimable
-        terms = [
+        named = [
             t
             for t, at in design.terms.items()
             if unknown[design.coefficient_of(np.array(at))].any()
         ]
         sentences.append(
-            f"The data do not determine every coefficient of {listed(terms)}, because some "
+            f"The data do not determine every coefficient of {listed(named)}, because some "
             "columns repeat others. Those in the table depend on which were left out."
         )
-    if np.isfinite(fvu):
+    if fit.groups():
+        terms, groups, noise = regression.inference.shares
+        sentences.append(
+            f"Over {counted(basis.n, 'observation')}, the terms account for {percent(terms)} of "
+            f"the variance of {design.response}, and differences between levels of "
+            f"{listed(fit.groups())} for {percent(groups)}, which leaves {percent(noise)}."
+        )
+    elif np.isfinite(fvu):
         fvu = 1.0 if abs(1 - fvu) < 5e-5 else fvu
         what = "variance" if basis.has_mean else "mean square"
         sentences.append(

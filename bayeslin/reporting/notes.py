@@ -63,7 +63,8 @@ def data_notes(regression: AnyRegression) -> Iterator[str]:
         within = f", within {clock.panel or 'a series'}" * clock.is_panel
         step = f"{clock.step} in {clock.order}" if clock.order else str(clock.step)
         is_by_row = not clock.order and not clock.step.unit and clock.step.size == 1
-        yield f"A lag is a step of {'1 in the order given' if is_by_row else step}{within}."
+        what = "A lag is" if design.formula.lags else "ρ is for"
+        yield f"{what} a step of {'1 in the order given' if is_by_row else step}{within}."
     yield from _short_dynamic_panel(design)
     if design.absorption and not design.absorption.crossing.is_rank_exact:
         yield (

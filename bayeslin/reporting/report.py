@@ -64,6 +64,8 @@ def report_parts(fits: Fits, comparison: ComparisonDescription | None) -> Iterat
         whose = (
             "Weighted residuals" if first.inference.noise_model else "Residuals of least squares"
         )
+        if dependence := first.inference.dependence:
+            whose = f"Residuals, after allowing for the {dependence.kind},"
         caption = f"{whose} against fitted values, normal quantiles and leverage."
         yield Picture(figures.residuals(regressions, LEVEL, None), caption)
     yield from fits[-1].further_checks()

@@ -33,14 +33,21 @@ def side_by_side(
     columns = [_cells(model, brackets, level, digits) for model in models.values()]
     rows: list[list[str]] = []
     for term in known if terms is None else terms:
-        values, spreads = zip(*(column.get(term, ("", "")) for column in columns), strict=True)
-        rows += [[labels.get(term, term), *values], ["", *spreads]]
+        values, errors = zip(*(column.get(term, ("", "")) for column in columns), strict=True)
+        rows += [[labels.get(term, term), *values], ["", *errors]]
     fits = list(models.values())
     footer = [
         ["Observations", *(whole(model.regression.basis.n) for model in fits)],
         ["R²", *(r_squared(model.inference.fvu) for model in fits)],
         ["σ", *(number(model.inference.sigma, digits or 4) for model in fits)],
     ]
+    for name in dict.fromkeys(name for model in fits for name in model.groups()):
+        counts = (model.groups().get(name) for model in fits)
+        footer.insert(-2, [f"Levels of {name}", *(whole(n) if n else "" for n in counts)])
+    spreads = [model.inference.spread_values for model in fits]
+    for name in dict.fromkeys(name for own in spreads for name in own):
+        texts = (number(own[name], digits or 4) if name in own else "" for own in spreads)
+        footer.append(["ρ" if name == "rho" else name, *texts])
     absorbed = [[":".join(t) for t in model.regression.design.formula.absorbed] for model in fits]
     if factors := list(dict.fromkeys(name for names in absorbed for name in names)):
         shares = (within_fvu(model.regression) for model in fits)
@@ -89,6 +96,8 @@ def _notes(
         yield f"{weighting[0].upper()}{weighting[1:]} were used for {users}."
     if uncentred := [name for name, model in models.items() if not model.regression.basis.has_mean]:
         yield f"R² is uncentred for {listed(uncentred)}."
+    if marginal := [name for name, model in models.items() if model.groups()]:
+        yield f"R² is marginal, without the group effects, for {listed(marginal)}."
     if any(len(model.inference.dropped) for model in models.values()):
         yield "NaN for an estimate marks a column that is aliased with others."
     known = (model.regression.coefficients(level) for model in models.values())

@@ -106,6 +106,24 @@ class Result[I: Inference](Printable):
         """The share of what absorbed effects leave that the columns explain. NaN with none."""
         return 1 - within_fvu(self._regression)
 
+    @property
+    def marginal_r2(self) -> float:
+        """The share of the variance that the terms explain, without any group terms: `r2`."""
+        return self.r2
+
+    @property
+    def conditional_r2(self) -> float:
+        """The share that the terms and the group terms explain together."""
+        return float(1 - self._regression.inference.shares[2])
+
+    @property
+    def icc(self) -> float:
+        """Of what the terms leave, the share that lies between groups. NaN with no group terms."""
+        _, groups, noise = self._regression.inference.shares
+        return (
+            float(groups / (groups + noise)) if self._regression.design.formula.groups else np.nan
+        )
+
     def noise_table(self, level: float = 0.95) -> DataFrame:
         """`value`, `sd`, `lower` and `upper` for σ and any other parameter of the noise.
 
@@ -117,17 +135,23 @@ class Result[I: Inference](Printable):
         )
 
     def group_effects(self, factor: str | None = None, level: float = 0.95) -> DataFrame:
-        """For each level of an absorbed factor, its `value`, `se`, `lower` and `upper`.
+        """For each level of a factor, its effect's `value`, `se`, `lower` and `upper`.
 
-        The first factor holds the constant, and the first level of each other is 0. Only classical
-        errors extend to the effects.
+        If several terms vary by level, the columns are those four under each term's name. A mixed
+        fit's `se` is lme4's, which takes the coefficients as known. Its intervals do not.
+
+        Among absorbed factors, the first holds the constant, and the first level of each other is
+        0. Only classical errors extend to those effects.
         """
         from bayeslin.analysis.group_effects import group_effects
 
         grouping, estimates = group_effects(self._regression, factor, require_level(level))
         kinds = [self._regression.design.kinds[name] for name in grouping.names]
         index = labels.levels(grouping.names, grouping.labels, kinds)[grouping.order]
-        return labels.frame(estimates._asdict(), index)
+        values = np.vstack(list(estimates.values())).T
+        keys = [(term, name) for term in estimates for name in Estimates._fields]
+        columns = labels.keyed(keys, ["term", ""]) if len(estimates) > 1 else Estimates._fields
+        return labels.matrix(values, index, columns)
 
     def table(self, level: float = 0.95) -> DataFrame:
         """A row for each coefficient: `coef`, its `se` or `sd`, `lower`, `upper` and any tests."""
@@ -264,6 +288,8 @@ class Result[I: Inference](Printable):
     ) -> "Figure":
         """One of "fit", "coefficients", "residuals", or a posterior's "prior" or "predictive".
 
+        With group terms there are also "groups", for each one's line, and "effects".
+
         `terms` chooses among the coefficients. The levels of one factor are drawn in order on one
         axis, with the reference at zero, as an event study is.
         """
@@ -289,8 +315,10 @@ class Result[I: Inference](Printable):
 
     def _require_updatable(self) -> None:
         kind, design = self._regression.inference.se_kind, self._regression.design
-        if design.absorption or design.clock:
-            needing = "Absorbed effects" if design.absorption else "Lags"
+        if design.formula.grouping_columns or design.clock or self._regression.inference.dependence:
+            needing = (
+                "The groups' effects" if design.formula.grouping_columns else "Lags and AR(1) noise"
+            )
             raise BayeslinError(f"{needing} need the old rows too. Fit again on all the rows.")
         roles = self._regression.solution.roles.keys()
         if kind != "classical" or roles - {"weights", "counts", "order", "panel"}:

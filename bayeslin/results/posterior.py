@@ -91,15 +91,17 @@ class Posterior(Result[PosteriorInference]):
 
     def prior_predictive(self, new: Any = None, *, draws: int = 500) -> DataFrame:
         """Responses from the priors alone: a row for each draw, a column for each data row."""
-        from bayeslin.bayesian.simulation import prior_draws, replicate
-
         regression, model = self._regression, self._regression.inference.model
         count, seed = require_whole("draws", draws, 1), regression.inference.sampling.seed
-        prior = prior_draws(model, type(regression.inference.sampling)(count, 1, seed))
+        prior = regression.inference.prior_draws(
+            type(regression.inference.sampling)(count, 1, seed)
+        )
+
+        posterior = regression.inference
 
         def work(block: Block) -> Array:
             random = np.random.default_rng([seed, block.rows.chunk.start])
-            return np.vstack([block.rows.positions, replicate(model, prior, block, random)])
+            return np.vstack([block.rows.positions, posterior.simulate(prior, block, random)])
 
         if new is None:
             rows = regression.rows("prior_predictive() without new rows")

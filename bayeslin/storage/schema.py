@@ -13,6 +13,9 @@ import numpy as np
 
 from bayeslin.analysis.regression import Regression
 from bayeslin.bayesian import priors
+from bayeslin.bayesian.dependent.mixture import Nodes
+from bayeslin.bayesian.dependent.posterior import DependentPosterior
+from bayeslin.bayesian.dependent.spreads import Spreads
 from bayeslin.bayesian.draws import Draws, Sampling
 from bayeslin.bayesian.exact.posterior import Exact
 from bayeslin.bayesian.mcmc.diagnostics import Diagnostics
@@ -25,22 +28,29 @@ from bayeslin.design.crossing import Crossing
 from bayeslin.design.formula import transforms
 from bayeslin.design.formula.contrasts import Coding
 from bayeslin.design.formula.parser import parse_formula
+from bayeslin.design.group_sums import GroupSums
+from bayeslin.design.group_terms import GroupFactor
 from bayeslin.design.grouping import Grouping
 from bayeslin.design.lags import Clock
 from bayeslin.design.model_spec import Design
 from bayeslin.design.rounding import Rounding
 from bayeslin.design.timeline import Step
+from bayeslin.least_squares.generalised import GeneralisedLeastSquares
 from bayeslin.least_squares.inference import LeastSquares
+from bayeslin.least_squares.reml import Optimum, Point
 from bayeslin.least_squares.ridge import Ridge
 from bayeslin.least_squares.sandwich import Sandwich
 from bayeslin.least_squares.spectrum import Spectrum
 from bayeslin.least_squares.variance_function import VarianceFunction
+from bayeslin.moments.autoregression import Autoregression
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.domain import Domain
+from bayeslin.moments.group_effects import GroupEffects
 from bayeslin.moments.solution import Solution
 from bayeslin.moments.sums import Moments, RowCounts
 from bayeslin.results.base import Result
 from bayeslin.results.comparison import Comparison, descriptions_of
+from bayeslin.results.dependent import DependentFit
 from bayeslin.results.fit import Fit
 from bayeslin.results.posterior import Posterior
 from bayeslin.results.ridge import RidgeFit
@@ -162,10 +172,11 @@ PRIOR = Tagged(
         "half_cauchy": Section(priors.HalfCauchy, "scale"),
     }
 )
+GROUPING = Section(Grouping, "names labels count declared=is_declared")
 ABSORPTION = Section(
     Absorption,
     "groupings crossing weight_unit shift coefficients means lengths",
-    groupings=Each(Section(Grouping, "names labels count declared=is_declared")),
+    groupings=Each(GROUPING),
     crossing=Section(Crossing, "weights pairs others", pairs=Each(Table()), others=Table()),
 )
 DESIGN = Section(
@@ -225,12 +236,49 @@ EXACT = Section(Exact, "sampling", sampling=SAMPLING)
 CHAINS: dict[str, Any] = {
     "sampling": SAMPLING,
     "draws": Section(
-        Draws, "phi sigma chains nu gamma latent statistics", latent=Pairs(), statistics=Pairs()
+        Draws,
+        "phi sigma chains nu gamma latent statistics x spreads shares",
+        latent=Pairs(),
+        statistics=Pairs(),
+        spreads=Pairs(),
     ),
     "diagnostics": Section(Diagnostics, "names r_hat ess_bulk ess_tail divergences saturated"),
 }
 SAMPLED = Section(Sampled, "sampling draws diagnostics", **CHAINS)
 ROBUST = Section(RobustPosterior, "sampling draws=working_draws diagnostics", **CHAINS)
+FACTOR = Section(
+    GroupFactor, "grouping designs correlated centre scale", grouping=GROUPING, designs=Each(DESIGN)
+)
+DEPENDENCE = Tagged(
+    {
+        "ar1": Section(Autoregression, "first gaps counts products"),
+        "groups": Section(
+            GroupEffects,
+            "factors own crossed rss n",
+            factors=Each(FACTOR),
+            crossed=Each(Section(GroupSums, "keys sums")),
+        ),
+    }
+)
+GENERALISED = Section(
+    GeneralisedLeastSquares,
+    "dependence restricted optimum",
+    dependence=DEPENDENCE,
+    optimum=Section(
+        Optimum,
+        "x around=found hessian scales",
+        around=Section(Point, "value gradient departure inverse rss"),
+    ),
+)
+DEPENDENT = Section(
+    DependentPosterior,
+    "sampling spreads=priors nodes=sampled_nodes draws=sampled_draws diagnostics",
+    spreads=Section(
+        Spreads, "dependence priors stated", dependence=DEPENDENCE, priors=Each(Each(PRIOR))
+    ),
+    nodes=Section(Nodes, "x grams log_dets sigma weights"),
+    **CHAINS,
+)
 FITS = Tagged(
     {
         "least_squares": LEAST_SQUARES,
@@ -238,6 +286,8 @@ FITS = Tagged(
         "exact": EXACT,
         "sampled": SAMPLED,
         "robust": ROBUST,
+        "generalised": GENERALISED,
+        "dependent": DEPENDENT,
     }
 )
 
@@ -254,7 +304,7 @@ def write(result: Result[Any] | Comparison) -> Content:
             data.append(sections | {"moments": moments, "domain": DOMAIN.write(regression.domain)})
             bases.append(basis)
         fits.append(FITS.write(regression.inference) | {"data": bases.index(basis)})
-        if fits[-1]["type"] in ("exact", "sampled", "robust"):
+        if fits[-1]["type"] in ("exact", "sampled", "robust", "dependent"):
             posterior = cast(PosteriorInference, regression.inference)
             fits[-1]["model"] = MODEL.write(posterior.model)
             if posterior.allowance:
@@ -284,6 +334,8 @@ def _fit(saved: Content, solution: Solution, domain: Domain) -> Result[Any]:
     section, basis = FITS.sections[saved["type"]], solution.basis
     if saved["type"] == "least_squares":
         return Fit(Regression(solution, section.read(saved, basis=basis), domain))
+    if saved["type"] == "generalised":
+        return DependentFit(Regression(solution, section.read(saved, basis=basis), domain))
     if saved["type"] == "ridge":
         spectrum = Spectrum.of(basis, saved["standardize"])
         return RidgeFit(Regression(solution, section.read(saved, spectrum=spectrum), domain))

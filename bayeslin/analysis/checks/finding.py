@@ -22,5 +22,5 @@ def other_noise(inference: Inference) -> str:
     """Advice on the noise models that a posterior does not use, and could."""
     choices = {"student": 'noise="student"', "scale": 'noise_scale="~ x"'}
     options = [option for kind, option in choices.items() if kind not in inference.noise_model]
-    options *= inference.se_kind == "classical" and not inference.basis.absorbed_df
+    options *= inference.could_model_noise
     return f"Try {', or '.join([*options, 'a transform of the response'])}."

@@ -32,6 +32,8 @@ def constant_variance(regression: AnyRegression, sums: ResidualSums, fit: Infere
         remedy = "noise_scale does not capture this. Add that column, or a curve in it."
     elif fit.se_kind != "classical":
         remedy = f"The {fit.se_kind} standard errors allow for this."
+    elif fit.dependence:
+        remedy = "Transform the response, or give weights if the variances are known."
     elif regression.basis.absorbed_df:
         remedy = 'Use cluster= or se="HC1", or weights if the variances are known.'
     else:
@@ -66,7 +68,7 @@ def normality(sums: ResidualSums, fit: Inference) -> Finding:
         return finding(False, f"No departure that matters was found ({shape}).")
     rest = "; those for coefficients are little affected" if n >= 100 else ", as are p-values"
     student = ' For heavy tails, use bl.bayes(..., noise="student").'
-    student *= fit.se_kind == "classical" and not fit.basis.absorbed_df
+    student *= fit.could_model_noise
     return finding(
         True,
         f"The residuals are not normal ({shape}). Intervals for new observations are "
@@ -95,7 +97,7 @@ def _z_kurtosis(excess: float, n: float) -> float:
 
 
 def autocorrelation(
-    regression: AnyRegression, sums: ResidualSums, errors: str, trends: bool
+    regression: AnyRegression, sums: ResidualSums, fit: Inference, trends: bool
 ) -> Finding:
     if "counts" in regression.solution.roles:
         return Finding("autocorrelation", False, "Counted rows have no order.")
@@ -112,13 +114,23 @@ def autocorrelation(
         )
         return finding(False, f"{verdict} (r = {number(r, 2)} at lag 1).{unsorted}")
     roles = regression.solution.roles
-    remedy = 'For rows in time order, use se="HAC" with ols or bayes; for rows in groups, cluster=.'
+    errors = fit.se_kind
+    remedy = (
+        'For rows in time order, use bl.gls(noise="ar1") or se="HAC". For rows in groups g, use '
+        "bl.mixed with (1 | g), or cluster=. bl.bayes takes each of these too."
+    )
     if regression.design.absorption:
         absorption = regression.design.absorption
         unit = absorption.groupings[absorption.crossing.main].names[0]
         remedy = f'Use cluster={unit!r}, or with many periods se="HAC", order= and panel=.'
-    if "panel" in roles:
-        remedy = f'Use cluster={roles["panel"] or "the series"!r}, or with many periods se="HAC".'
+    elif "panel" in roles:
+        unit = roles["panel"] or "g"
+        remedy = f'Use bl.mixed with (1 | {unit}), bl.gls(noise="ar1"), or cluster={unit!r}.'
+    if fit.dependence:
+        remedy = (
+            f"That is beyond the model's {fit.dependence.kind}. Add terms for what is left, or use "
+            'bl.ols with cluster= or se="HAC".'
+        )
     if trends:
         remedy = "See the shared trend, for which no kind of standard error is a remedy."
     elif errors in ("HAC", "CR1", "CR2"):

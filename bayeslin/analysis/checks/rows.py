@@ -14,13 +14,14 @@ from bayeslin.analysis.sample import sample_rows
 from bayeslin.arrays import Array
 from bayeslin.errors import counted, listed
 from bayeslin.io.options import option
+from bayeslin.moments.inference import Inference
 from bayeslin.render.numbers import number, percent
 
 _CODE = re.compile(r"-?(9+\.?9*[0-9]?|8{2,}|7{2,})|-(1|[1-9]0+)")
 _LOOK = "Look for errors there with the influence() of least squares."
 
 
-def influential_rows(regression: AnyRegression, sums: ResidualSums, is_student: bool) -> Finding:
+def influential_rows(regression: AnyRegression, sums: ResidualSums, fit: Inference) -> Finding:
     """Rows that move the fit out of its 50% region, and are at odds with the other rows.
 
     A row with extreme predictors moves the fit by chance alone. So its studentised residual must
@@ -32,9 +33,11 @@ def influential_rows(regression: AnyRegression, sums: ResidualSums, is_student: 
     finding = partial(Finding, "influential rows", size=worst.score, p=p)
     is_robust = regression.inference.se_kind != "classical"
     student = ' If the rows are real, try bl.bayes(..., noise="student").'
-    student *= not is_student and not is_robust and not basis.absorbed_df
+    is_student = "student" in fit.noise_model
+    student *= not is_student and fit.could_model_noise
     absorption = regression.design.absorption
     is_rough = absorption is not None and not absorption.crossing.has_leverage
+    is_rough |= fit.dependence is not None
     look = "Look for errors there." if is_rough else _LOOK
     errors = f"{'classical ' * is_robust}standard errors"
 
@@ -59,7 +62,7 @@ def influential_rows(regression: AnyRegression, sums: ResidualSums, is_student: 
             message += f" {stray}"
         return finding(True, message, look + student)
     if (
-        not absorption
+        not basis.absorbed_df
         and not {"counts", "sampling_weights"} & regression.solution.roles.keys()
         and (group := _remote_group(regression, sums, limit))
     ):

@@ -4,8 +4,6 @@ from dataclasses import replace
 from operator import add
 from typing import cast
 
-import numpy as np
-
 from bayeslin.analysis.checks import noise, predictive, rows, structure
 from bayeslin.analysis.checks.finding import Finding
 from bayeslin.analysis.checks.sums import residual_sums
@@ -37,26 +35,26 @@ def check(*fits: AnyRegression) -> list[Finding]:
 
 
 def as_least_squares(regression: AnyRegression) -> AnyRegression:
-    """A fit with its own model of the noise is judged with each row weighted as it weighs it."""
+    """A fit with its own model of the noise is judged by what that model leaves.
+
+    Each row is weighted as the fit weighs it, and has its groups' effects or its past taken out.
+    """
     inference = regression.inference
-    if not inference.noise_model:
+    if not (inference.noise_model or inference.dependence):
         return regression
 
     def reweighted() -> AnyRegression:
         data = regression.rows("check()").positioned()
-        found = data.collect(
-            lambda b: np.array([b.rows.positions, inference.working_weights(b)]),
-            regression.basis.shift,
-        )
-        weights = np.ones(
-            data.source.size or data.source.reduce(lambda chunk: chunk.size, add) or 0
-        )
-        weights[found[0].astype(int)] = found[1]
-        mask = data.builder.mask
-        mask = replace(
-            mask, roles={**mask.roles, "weights": np.where(weights > 0, weights, 1e-300)}
-        )
-        solution = solve(replace(data, builder=replace(data.builder, mask=mask)))
+        roles = inference.working_roles(data)
+        mask = replace(data.builder.mask, roles={**data.builder.mask.roles, **roles})
+        data = replace(data, builder=replace(data.builder, mask=mask))
+        solution = solve(data)
+        if "group leverage" in roles:
+            taken = data.reduce(
+                lambda b: b.absorbed_leverage @ (b.precision * b.repeats), add, None
+            )
+            counts = replace(solution.basis.row_counts, absorbed_df=int(taken))
+            solution = replace(solution, basis=replace(solution.basis, row_counts=counts))
         return Regression(solution, LeastSquares(solution.basis))
 
     return regression.once(("reweighted", inference), reweighted)
@@ -69,23 +67,27 @@ def _check(regression: AnyRegression) -> list[Finding]:
         unchecked = Finding("residuals", False, f"{why}, so the residuals cannot be checked.")
         findings = [unchecked, structure.collinearity(regression)]
     else:
-        working, is_student = as_least_squares(regression), "student" in inference.noise_model
+        working = as_least_squares(regression)
         sums = residual_sums(working)
         trends = structure.shared_trend(working, sums)
         findings = [
             structure.linearity(working, sums),
             noise.constant_variance(working, sums, inference),
             noise.normality(sums, inference),
-            noise.autocorrelation(working, sums, inference.se_kind, trends.problem),
+            noise.autocorrelation(working, sums, inference, trends.problem),
             trends,
             structure.collinearity(regression),
-            structure.overfitting(regression, residual_sums(regression)),
-            rows.influential_rows(working, sums, is_student),
+            *(
+                []
+                if inference.dependence
+                else [structure.overfitting(regression, residual_sums(regression))]
+            ),
+            rows.influential_rows(working, sums, inference),
             rows.missing_codes(working, sums),
         ]
     if inference.interval_kind == "credible" and basis.rss:
         findings.append(predictive.prior_conflict(cast(PosteriorInference, inference)))
-        if basis.df_resid >= 3:
+        if basis.df_resid >= 3 and not inference.dependence:
             block, observed, replicates = predictive.replicated(regression, predictive.REPLICATES)
             findings.append(predictive.resemblance(regression, observed, replicates))
             findings.append(predictive.coverage(regression, block, observed))

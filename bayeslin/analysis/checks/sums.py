@@ -118,7 +118,7 @@ def _sum_residuals(regression: AnyRegression, own: Basis) -> ResidualSums:
         influence, x, counts = Influence(own, block), block.whole_x, block.shares
         residuals = basis.residuals(block.xy) / sigma
         e, mass = residuals * block.noise_precision**0.5, block.precision * block.repeats
-        if block.absorbed:  # a small level's residuals are smaller
+        if basis.absorbed_df:  # a small level's residuals are smaller
             slack = np.maximum(1 - block.precision * block.absorbed_leverage, 1e-6)
             e *= np.sqrt(basis.n_within / basis.n / slack)
         level, z = x.times(to_fitted), (x.values[stored_at + 1] - means) / sds
@@ -179,6 +179,12 @@ def _neighbours(basis: Basis, block: Block, e: Array, level: Array) -> Array:
         for codes, weights in zip(block.absorbed.codes, absorption.crossing.weights, strict=True):
             share = block.precision * absorption.weight_unit / weights[codes]
             table += [codes, np.sqrt(share / np.maximum(1 - share, 1e-6))]
+    elif "group" in block.rows.extras:
+        share = block.precision * block.absorbed_leverage
+        table += [
+            np.asarray(block.rows.extras["group"]),
+            np.sqrt(share / np.maximum(1 - share, 1e-6)),
+        ]
     return np.array(table)
 
 
@@ -196,7 +202,7 @@ def _lagged(table: Array, are_neighbours: Array | bool = True) -> Array:
 def _moves(influence: Influence) -> Array:
     """Cook's distance, for the coefficients alone if there are absorbed effects too."""
     block, basis = influence.block, influence.basis
-    if not block.absorbed:
+    if not basis.absorbed_df:
         return influence.cooks_distance
     own = 1 - block.precision * block.absorbed_leverage / influence.leverage
     return np.asarray(influence.cooks_distance * own * basis.full_rank / max(basis.rank, 1))

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayeslin.analysis.regression import Regression
 from bayeslin.arrays import Array
-from bayeslin.bayesian.engines import fit_posterior
+from bayeslin.bayesian.engines import fit_posterior, refit
 from bayeslin.bayesian.model import MEAN_RESPONSE, Model, Specification
 from bayeslin.bayesian.posterior import PosteriorInference
 from bayeslin.bayesian.priors import Horseshoe, PowerLaw
@@ -21,14 +21,21 @@ from bayeslin.moments.linear_functions import LinearFunctions
 SHIFT = 0.2  # standard errors
 STRETCH = np.log(1.1)
 SHARE = 1 / 3  # of a difference, that must go with a cause
+WEAKER = 30  # times as wide, for a prior that cannot be taken away
 MOST_SUBJECTS = 8  # stated priors to take away one by one, or half as many if each takes sampling
+
+
+type Kind = Literal[
+    "sampler", "noise", "errors", "sigma", "prior", "priors",
+    "dependence", "spreads", "boundary", "group_sd",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Cause:
     """`relief` is how much nearer the fits come without it: in shift and in log width, by term."""
 
-    kind: Literal["sampler", "noise", "errors", "sigma", "prior", "priors"]
+    kind: Kind
     relief: Array
     subjects: tuple[str, ...] = ()  # of a prior
     sigma_without: float = np.nan
@@ -116,11 +123,16 @@ class Differences:
     def _take_away(self) -> list[Cause]:
         """The sampler and the noise model go first, so that the rest are mostly exact."""
         posterior, causes = self.posterior.inference, list[Cause]()
+        ours, theirs = (
+            f.dependence and f.dependence.names for f in (posterior, self.fit.inference)
+        )
+        if ours != theirs:
+            return [Cause("dependence", self.gaps)]
         model = posterior.model
         sampling = posterior.sampling
         allowance = posterior.allowance
         gaps = self.gaps
-        if posterior.diagnostics and (model.is_conjugate or posterior.noise_model):
+        if posterior.diagnostics and not ours and (model.is_conjugate or posterior.noise_model):
             model = replace(
                 model,
                 specification=Specification(model.specification.priors, model.specification.sigma),
@@ -135,7 +147,11 @@ class Differences:
         ) -> None:
             with suppress(BayeslinError):  # what is left is improper
                 rest.require_proper_posterior()
-                other = fit_posterior(rest, sampling, None, allowance=errors)
+                other = (
+                    refit(posterior, rest, None)
+                    if ours
+                    else fit_posterior(rest, sampling, None, allowance=errors)
+                )
                 causes.append(Cause(kind, gaps - self._gaps(other), subjects, other.sigma))
 
         fit = self.fit.inference
@@ -152,6 +168,15 @@ class Differences:
             without(
                 "prior", replace(model, gaussians=gaussians, stated=stated), allowance, subjects
             )
+        if spreads := posterior.spreads:
+            # With the other priors gone, what is left comes of averaging over the spreads.
+            flat = replace(model, gaussians=(), stated={}, sigma=PowerLaw())
+            left = self._gaps(refit(posterior, flat, None))
+            if spreads.factors:
+                weaker = self._gaps(refit(posterior, flat, None, spreads.widened(WEAKER)))
+                causes.append(Cause("group_sd", left - weaker))
+                left = np.minimum(left, weaker)
+            causes.append(Cause("boundary" if fit.at_boundary else "spreads", left))
         without("priors", replace(model, gaussians=(), stated={}, sigma=PowerLaw()), allowance)
         return causes
 

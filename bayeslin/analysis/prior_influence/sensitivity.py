@@ -1,15 +1,17 @@
 """How much a posterior owes to its priors."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 from scipy.special import chdtrc, fdtrc, ndtr
 
 from bayeslin.analysis.regression import Regression
 from bayeslin.arrays import Array
+from bayeslin.bayesian.dependent.posterior import DependentPosterior
 from bayeslin.bayesian.draws import Sampling
-from bayeslin.bayesian.engines import fit_posterior
+from bayeslin.bayesian.engines import refit
 from bayeslin.bayesian.exact.integration import integrate
 from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.posterior import PosteriorInference
@@ -30,7 +32,7 @@ class Tip:
     coefficient: int
     scale: float
     change: str
-    prior: str  # "coefficients" or "sigma"
+    prior: str  # "coefficients", "sigma" or "group_sd"
 
 
 @dataclass(frozen=True)
@@ -40,23 +42,24 @@ class Sweep:
     tips: list[Tip]
     conflicts: list[str]
     varies_sigma: bool
+    spreads: Mapping[str, Array]  # their means, with their own priors at each scale
 
 
 def sweep(regression: Regression[PosteriorInference], level: float) -> Sweep:
     """Refit with every coefficient's prior widened alike, and then with σ's alone."""
     posterior = regression.inference
-    model, sampling, rows = posterior.model, posterior.sampling, regression.solution.rows
+    model, rows = posterior.model, regression.solution.rows
     is_quick = (model.is_conjugate or model.is_point_mass) and model.dimension <= 200
+    is_quick &= not posterior.dependence
     step = 0.25 if not posterior.allowance else 1  # each df takes a fit of its own
     scales = 2.0 ** np.arange(-10, 10.1, step) if is_quick else np.array(SHOWN_SCALES)
 
     def refits(models: Iterable[Model]) -> Estimates:
-        fits = (
-            posterior
-            if m is model and not is_quick
-            else fit_posterior(m, sampling, rows, allowance=posterior.allowance)
-            for m in models
+        return of(
+            posterior if m is model and not is_quick else refit(posterior, m, rows) for m in models
         )
+
+    def of(fits: Iterable[PosteriorInference]) -> Estimates:
         values = np.array([fit.estimate(LinearFunctions(model.basis), level) for fit in fits])
         values[:, :, model.dropped] = np.nan
         return Estimates(*values.transpose(1, 0, 2))
@@ -69,7 +72,14 @@ def sweep(regression: Regression[PosteriorInference], level: float) -> Sweep:
         near = 2.0 ** np.arange(-3.5, 3.6, 0.5) if is_quick else scales[::3]
         varied = (model if s == 1 else replace(model, sigma=model.sigma.widened(s)) for s in near)
         tips += _tips(near, refits(varied), level, "sigma")
-    return Sweep(scales, estimates, tips, list(prior_conflicts(posterior).values()), varies_sigma)
+    of_spreads = {}
+    if (spreads := posterior.spreads) and spreads.factors:
+        fits = [refit(posterior, model, rows, spreads.widened(s)) for s in scales]
+        tips += _tips(scales, of(fits), level, "group_sd")
+        means = np.array([list(fit.spread_values.values()) for fit in fits])
+        of_spreads = dict(zip(spreads.dependence.names, means.T, strict=True))
+    conflicts = list(prior_conflicts(posterior).values())
+    return Sweep(scales, estimates, tips, conflicts, varies_sigma, of_spreads)
 
 
 def _tips(scales: Array, estimates: Estimates, level: float, prior: str) -> Iterator[Tip]:
@@ -93,6 +103,8 @@ def prior_conflicts(posterior: PosteriorInference) -> dict[str, str]:
     model, sampling = posterior.model, posterior.sampling
     if not model.basis.rss:
         return {}
+    if posterior.dependence:
+        model = cast(DependentPosterior, posterior).working_model()
     sigma = (model.basis.rss / model.basis.df_resid) ** 0.5
     if allowance := posterior.allowance:
         robust = RobustPosterior(model, sampling, allowance)

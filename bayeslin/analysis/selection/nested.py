@@ -25,7 +25,7 @@ def nested(fits: Sequence[Regression[LeastSquares]]) -> Iterator[Line]:
         return
     if any(small.basis.rank >= large.basis.rank for small, large in pairwise(fits)):
         raise BayeslinError("Neither model adds anything to the other. For those, use rank_models.")
-    models = [_inside(regression, largest) for regression in fits[:-1]]
+    models = [inside(regression, largest) for regression in fits[:-1]]
     models.append((np.eye(largest.basis.rank), np.zeros(largest.basis.rank)))
     for (inner, before), (outer, after) in pairwise(models):
         within, gained = outer.T @ inner, before - after
@@ -33,7 +33,7 @@ def nested(fits: Sequence[Regression[LeastSquares]]) -> Iterator[Line]:
         stray = np.linalg.norm(gained - directions @ (gained @ directions))
         allowed = 1e-4 * (before @ before + largest.basis.rss) ** 0.5 + largest.basis.rounding
         if not _keeps_lengths(within) or stray > allowed:
-            raise _not_nested()
+            raise not_nested()
         yield line_of(largest.inference, directions, gained @ directions)
 
 
@@ -45,7 +45,7 @@ def _by_squares(small: AnyRegression, large: AnyRegression, largest: AnyRegressi
     )
     has_effects = all(any(set(a) <= set(b) for b in outer.absorbed) for a in inner.absorbed)
     if not (has_terms and has_effects) or small.design.response != large.design.response:
-        raise _not_nested()
+        raise not_nested()
     if largest.inference.se_kind != "classical":
         raise BayeslinError(
             "Robust errors do not extend to absorbed effects, so only classical ones can test "
@@ -56,7 +56,7 @@ def _by_squares(small: AnyRegression, large: AnyRegression, largest: AnyRegressi
     return Line(df, gain, f, float(fdtrc(df, largest.basis.df_resid, f)))
 
 
-def _inside(small: AnyRegression, large: AnyRegression) -> tuple[Array, Array]:
+def inside(small: AnyRegression, large: AnyRegression) -> tuple[Array, Array]:
     """The smaller model's Q and its residuals, in the coordinates of the larger's Q."""
     inner, outer = small.basis, large.basis
     to_inner = np.column_stack([np.pad(inner.whitener, [(0, 1), (0, 0)]), inner.residual_map])
@@ -67,7 +67,7 @@ def _inside(small: AnyRegression, large: AnyRegression) -> tuple[Array, Array]:
     within, residuals = coordinates[:, :-1], coordinates[:, -1]
     unexplained = abs(residuals @ residuals - (inner.rss - outer.rss))
     if not _keeps_lengths(within) or unexplained > 1e-6 * inner.rss + outer.rounding**2:
-        raise _not_nested()
+        raise not_nested()
     return within, residuals
 
 
@@ -92,8 +92,8 @@ def _keeps_lengths(projected: Array) -> bool:
     return bool(np.abs(np.vecdot(projected.T, projected.T) - 1).max() <= 1e-6)
 
 
-def _not_nested() -> BayeslinError:
+def not_nested() -> BayeslinError:
     return BayeslinError(
-        "The smaller model is not a special case of the larger, so there is no F test. Compare "
+        "The smaller model is not a special case of the larger, so there is no test. Compare "
         "them with rank_models."
     )

@@ -16,7 +16,7 @@ LEAST_ESS = 400
 
 @dataclass(frozen=True, eq=False)
 class Diagnostics:
-    """Each array runs over the coefficients (NaN if dropped), σ, and any ν and slopes of log σ."""
+    """Each array runs over the coefficients (NaN if dropped), σ, and the noise's others."""
 
     names: tuple[str, ...]
     r_hat: Array
@@ -57,8 +57,9 @@ def diagnose(model: Model, draws: Draws) -> Diagnostics:
     from arviz_stats.base import array_stats
 
     slopes = [f"log σ on {name}" for name in scale_names(model.specification)]
-    names = (*model.names, "σ", *["ν"] * (draws.nu is not None), *slopes)
-    noise = (values for values in (draws.sigma, draws.nu, draws.gamma) if values is not None)
+    names = (*model.names, "σ", *["ν"] * (draws.nu is not None), *slopes, *draws.spreads)
+    each = (draws.sigma, draws.nu, draws.gamma, *draws.spreads.values())
+    noise = (values for values in each if values is not None)
     table = np.column_stack([draws.phi @ model.coef_map.T, *noise])
     kept = np.delete(np.arange(len(names)), model.dropped)
     chains = table.T[kept].reshape(len(kept), draws.chains, -1)

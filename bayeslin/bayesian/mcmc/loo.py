@@ -21,19 +21,25 @@ def sampled_loo(model: Model, draws: Draws, rows: Rows) -> Loo:
 
     def on_block(block: Block) -> Array:
         parts = Observations.of(model, block).parts(len(draws.sigma))
-        return np.hstack([_importance_sample(part, draws) for part in parts])
+        return np.hstack(list(map(of_part, parts)))
+
+    def of_part(part: Observations) -> Array:
+        held_out, within, pareto_k = importance_sample(part.log_likelihood(draws), model.basis.n)
+        # Absorbed effects are already held out of the likelihood, and each would add its leverage.
+        return np.array([held_out, within + part.absorbed, part.counts, pareto_k])
 
     return Loo.of(model.basis, rows.collect(on_block, model.basis.shift))
 
 
-def _importance_sample(observed: Observations, draws: Draws) -> Array:
-    """PSIS, as a (4, rows) array. In a large table, weights that span under e² go unsmoothed."""
+def importance_sample(logs: Array, n: int) -> Array:
+    """PSIS on log-likelihoods, as rows × draws: each row's density held out and within, and its k.
+
+    In a large table, weights that span under e² go unsmoothed."""
     from arviz_stats.base import array_stats
 
-    logs = observed.log_likelihood(draws)
     top = logs.max(axis=1)
     spans = top - logs.min(axis=1)
-    uneven = spans > (2 if observed.model.basis.n > SMOOTH_ALL_UP_TO else 1e-9)
+    uneven = spans > (2 if n > SMOOTH_ALL_UP_TO else 1e-9)
     densities, pareto_k = np.exp(logs - top[:, None]), np.full(len(top), np.nan)
     with np.errstate(all="ignore"):
         held_out = top - np.log(np.reciprocal(densities).mean(axis=1))
@@ -41,4 +47,4 @@ def _importance_sample(observed: Observations, draws: Draws) -> Array:
             log_weights, smoothed_k = array_stats.psislw(logs[uneven])
             pareto_k[uneven] = np.where(np.isnan(smoothed_k), np.inf, smoothed_k)
             held_out[uneven] = logsumexp(log_weights + logs[uneven], axis=1)
-    return np.array([held_out, top + np.log(densities.mean(axis=1)), observed.counts, pareto_k])
+    return np.array([held_out, top + np.log(densities.mean(axis=1)), pareto_k])

@@ -1,37 +1,28 @@
 """Compile the PyMC model's gradient, once for each kind of model, and run nutpie's NUTS on it."""
 
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
-from itertools import batched
 from typing import Any, NamedTuple
 
 import numpy as np
-import nutpie
-import pyarrow as pa
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from numba import carray, cfunc  # type: ignore[attr-defined]
-from nutpie.compile_pymc import CompiledPyMCModel
 from pytensor.graph import clone_replace
-from tqdm import tqdm
 
 from bayeslin.arrays import Array
 from bayeslin.bayesian.draws import Draws, Sampling
+from bayeslin.bayesian.mcmc.chains import CALLBACK, from_callback, pack, run_chains
 from bayeslin.bayesian.mcmc.whitened_model import likelihood, parameters
 from bayeslin.bayesian.mcmc.whitening import Whitening
 from bayeslin.bayesian.priors import Exponential, HalfCauchy, HalfNormal, PowerLaw, SigmaPrior
-from bayeslin.parallel import cores, single_threaded_blas
+from bayeslin.parallel import cores
 
 # One graph holds all of these, and data pick one: compiling costs far more than evaluating.
 _USUAL = (Exponential(mean=1), HalfNormal(1), HalfCauchy(1), PowerLaw(), PowerLaw(flat=True))
 _REPORTED = ("u", "sigma", "nu", "gamma", "tau", "slab", "local")
-# ArviZ's name for each of the sampler's statistics, and nutpie's.
-_STATISTICS = {name: name for name in ("diverging", "energy", "n_steps", "step_size")}
-_STATISTICS |= {"lp": "logp", "tree_depth": "depth", "acceptance_rate": "mean_tree_accept"}
-_STATISTICS |= {"reached_max_treedepth": "maxdepth_reached"}
 
 
 class _Compiled(NamedTuple):
@@ -79,13 +70,6 @@ def _compile(numbers: Mapping[str, Array], families: tuple[SigmaPrior, ...]) -> 
     return _Compiled(with_gradient, _callback(with_gradient), at_point, free, reported)
 
 
-def _pack(arrays: Collection[Array]) -> Array:
-    """Fit the arrays behind one C pointer: the size, each one's start, end and rows, the values."""
-    edges = np.cumsum([1 + 3 * len(arrays), *(array.size for array in arrays)])
-    header = np.column_stack([edges[:-1], edges[1:], [len(np.atleast_1d(a)) for a in arrays]])
-    return np.concatenate([edges[-1], header, *arrays], axis=None, dtype=float)
-
-
 def _unpack(packed: Any, like: Collection[Any]) -> Iterator[Any]:
     header = packed[1 : 1 + 3 * len(like)].astype("int64")
     for k, variable in enumerate(like):
@@ -109,15 +93,7 @@ def _callback(with_gradient: Callable[[Array, Array], tuple[Array, Array]]) -> A
             total += slopes[j]
         return 0 if np.isfinite(total) else 1
 
-    return cfunc(f"int64(uint64{', CPointer(float64)' * 4})")(callback)
-
-
-@cfunc(f"int64(uint64, uint64{', CPointer(float64)' * 3})")
-def _record(size: int, _: int, point: Any, trace: Any, packed: Any) -> int:
-    """What nutpie keeps of each draw is the point itself."""
-    for j in range(size):
-        trace[j] = point[j]
-    return 0
+    return cfunc(CALLBACK)(callback)
 
 
 class LogDensity:
@@ -133,22 +109,8 @@ class LogDensity:
         with _compiling:
             if (key := (tuple(numbers), families)) not in _compiled:
                 _compiled[key] = _compile(self.numbers, families)
-        self.compiled, self.packed = _compiled[key], _pack(self.numbers.values())
+        self.compiled, self.packed = _compiled[key], pack(self.numbers.values())
         self.start = np.hstack([self.numbers[f"{name}_start"] for name in self.compiled.free])
-
-    def for_nutpie(self, start: Array) -> Any:
-        """The public `compile_pymc_model` fixes the sizes, so each fit would compile anew."""
-        unused = "dims _coords _shapes shared_data shared_var_keys logp_func expand_func"
-        return CompiledPyMCModel(
-            compiled_logp_func=self.compiled.callback,
-            compiled_expand_func=_record,
-            initial_point_func=lambda _: start,
-            user_data=self.packed,
-            _n_dim=len(start),
-            n_expanded=len(start),
-            shape_info=(["point"], None, [start.shape]),
-            **dict.fromkeys(unused.split()),
-        )
 
     def reported(self, points: Array) -> dict[str, Array]:
         """The model's parameters at each of the sampler's points, with the points first."""
@@ -158,7 +120,7 @@ class LogDensity:
 
 
 def run_nuts(whitening: Whitening, sampling: Sampling) -> Draws:
-    """Sample the posterior. If any transition diverges, all chains rerun with shorter steps."""
+    """Sample the posterior."""
     density, model = LogDensity(whitening), whitening.model
     random = np.random.default_rng(sampling.seed)
     # Chains start across the whole of σ's posterior, so that R-hat shows a second mode.
@@ -170,48 +132,11 @@ def run_nuts(whitening: Whitening, sampling: Sampling) -> Draws:
     tune, usual = 200 if model.is_conjugate else 500, 0.8
     if is_easy:
         usual = 0.7 if len(density.start) <= 6 else 0.83
-    for acceptance in (0.9 if "group" in density.numbers else usual, 0.99):
-        total = sampling.chains * (tune + sampling.draws)
-        bar = tqdm(total=total, desc="Sampling", unit=" draws", delay=2, leave=False, disable=None)
-        with bar, single_threaded_blas():
-            seeds = random.integers(2**63, size=len(starts)).tolist()
-            options = {"draws": sampling.draws, "tune": tune, "target_accept": acceptance}
-            groups = batched(zip(starts, seeds, strict=True), cores())
-            chains = [chain for group in groups for chain in _chains(density, group, bar, options)]
-        trace = {name: np.concatenate([chain[name] for chain in chains]) for name in chains[0]}
-        if not trace["diverging"].any():
-            break
+    usual = 0.9 if "group" in density.numbers else usual
+    model_at = partial(from_callback, density.compiled.callback, density.packed)
+    trace = run_chains(model_at, starts, sampling.draws, tune, usual, random, cores())
     found = density.reported(trace.pop("point"))
     origin, matrix = whitening.phi_map
     phi, sigma = origin + found.pop("u") @ matrix.T, found.pop("sigma")
     nu, gamma = found.pop("nu", None), found.pop("gamma", None)
     return Draws(phi, sigma, sampling.chains, nu, gamma, latent=found, statistics=trace)
-
-
-def _chains(
-    density: LogDensity, starts: Iterable[tuple[Array, int]], bar: Any, options: dict[str, Any]
-) -> list[dict[str, Array]]:
-    """Run chains side by side. Each has its own sampler, so that it can have its own start."""
-    samplers, before, done = [], bar.n, {}
-
-    def show(seed: int, progress: Any) -> None:
-        done[seed] = progress[0].finished_draws
-        bar.update(before + sum(done.values()) - bar.n)
-
-    options = options | {"chains": 1, "progress_bar": False, "return_raw_trace": True}
-    try:  # left to block, nutpie would swallow Ctrl-C and return the draws so far
-        for start, seed in starts:
-            own = {"seed": seed, "progress_callback": partial(show, seed), "blocking": False}
-            samplers.append(nutpie.sample(density.for_nutpie(start), **options, **own))
-        return [_after_tuning(sampler.wait(), options["tune"]) for sampler in samplers]
-    except BaseException:
-        for sampler in samplers:
-            with suppress(ValueError):  # it has finished
-                sampler.cancel()
-        raise
-
-
-def _after_tuning(results: Any, tune: int) -> dict[str, Array]:
-    points, statistics = (pa.record_batch(batch)[tune:] for (batch,) in results.get_arrow_trace())
-    trace = {name: statistics[own].to_numpy(False) for name, own in _STATISTICS.items()}
-    return trace | {"point": points["point"].flatten().to_numpy().reshape(len(points), -1)}

@@ -2,7 +2,11 @@
 
     sigma, coef ~ their priors
     mu = X·coef + offset
-    y ~ Normal(mu, sigma·exp((Z − Z̄)·noise_scale)/√weights), or Student's t on nu degrees of freedom
+    y ~ Normal(mu, sigma·exp((Z − Z̄)·noise_scale)/√weights), or Student's t on nu degrees of
+    freedom
+
+Group effects add z·b to mu, with b ~ Normal(0, their covariance) for each level. Under AR(1) noise,
+each y is normal given the one before it.
 
 The engine samples the same posterior in other coordinates: see `whitened_model`.
 """
@@ -16,18 +20,27 @@ from pymc.distributions import transforms
 
 from bayeslin.arrays import Array
 from bayeslin.bayesian import priors
+from bayeslin.bayesian.dependent.spreads import Spreads
 from bayeslin.bayesian.horseshoe import Horseshoes, horseshoe_precision
 from bayeslin.bayesian.mcmc.whitened_model import WhiteningTransform
 from bayeslin.bayesian.mcmc.whitening import Whitening
 from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.noise import NU_LEAST, NU_RATE, NU_SHAPE, scale_columns
 from bayeslin.design.rows import Block, Rows
+from bayeslin.design.timeline import APART
+from bayeslin.moments.autoregression import in_time_order
 
 MOST_OBSERVED_CELLS = 200_000
 _POSITIVE = {"default_transform": transforms.log}
 
 
-def regression(model: Model, rows: Rows | None, labels: dict[str, Any], robust: Any = None) -> Any:
+def regression(
+    model: Model,
+    rows: Rows | None,
+    labels: dict[str, Any],
+    robust: Any = None,
+    spreads: Spreads | None = None,
+) -> Any:
     """With many rows or none, a Gaussian likelihood is a potential, and no row is read.
 
     It is one under absorbed effects too, which are integrated out.
@@ -43,19 +56,23 @@ def regression(model: Model, rows: Rows | None, labels: dict[str, Any], robust: 
             of_sigma = -model.basis.df_resid * pt.log(sigma) - model.basis.rss / (2 * sigma**2)
             pm.Potential("likelihood", robust.log_likelihood(model.phi(coef), pt) + of_sigma)
             return built
-        if rows is None or (specification.is_gaussian and not is_small):
+        if rows is None or (specification.is_gaussian and not is_small and not spreads):
             pm.Potential("likelihood", _log_likelihood_from_moments(model, coef, sigma))
             return built
 
         table = rows.collect(lambda block: _table(model, block), None)
-        if is_small:
-            table = np.repeat(table, table[0].astype(int), axis=1)
+        kept = np.repeat(np.arange(table.shape[1]), table[0].astype(int) if is_small else 1)
+        table = table[:, kept]
         (counts, y, offset, weights), x, z = np.split(table, [4, 4 + model.dimension])
 
         mu = pm.Data("X", x.T, dims=("row", "term")) @ coef
         if rows.design.formula.offsets:
             mu += pm.Data("offset", offset, dims="row")
+        if spreads and spreads.factors:
+            mu += _group_effects(built, spreads, rows, kept)
         mu = pm.Deterministic("mu", mu, dims="row")
+        if spreads and not spreads.factors:
+            mu, sigma = _given_the_row_before(rows, y, weights, mu, sigma)
 
         if (weights != 1).any():
             sigma /= pt.sqrt(pm.Data("weights", weights, dims="row"))
@@ -76,16 +93,66 @@ def regression(model: Model, rows: Rows | None, labels: dict[str, Any], robust: 
     return built
 
 
-def _sigma(prior: priors.SigmaPrior, start: float) -> Any:
+def _group_effects(built: Any, spreads: Spreads, rows: Rows, kept: Array) -> Any:
+    """Each row's z·b. A level's b is a Cholesky factor times standard normals."""
+    sds, correlations, total = [], [], 0.0
+    for factor, own, to_own in zip(spreads.factors, spreads.priors, spreads.maps, strict=True):
+        name, q = factor.grouping.name.replace("/", " "), len(factor.columns)
+        built.add_coord(f"{name} level", factor.grouping.texts())
+        built.add_coord(f"{name} term", factor.columns)
+        scales = pt.stack([_spread(f"scale {j} | {name}", prior) for j, prior in enumerate(own)])
+        root = pt.eye(q)
+        for at in (np.flatnonzero(factor.sets == label) for label in np.unique(factor.sets)):
+            if len(at) > 1:
+                ones = pm.HalfNormal.dist(shape=len(at))  # its own spreads are not used
+                matrix = pm.LKJCholeskyCov(
+                    f"lkj {at[0]} | {name}", n=len(at), eta=1, sd_dist=ones, store_in_trace=False
+                )
+                root = root[np.ix_(at, at)].set(matrix[0] / matrix[2][:, None])
+        root = factor.to_raw @ np.linalg.inv(to_own) @ (scales[:, None] * root)
+        dims = (f"{name} level", f"{name} term")
+        effects = pm.Normal(f"standard | {name}", dims=dims) @ root.T
+        effects = pm.Deterministic(f"effects | {name}", effects, dims=dims)
+        codes = pm.Data(f"codes | {name}", rows.collect(factor.codes, None)[kept], dims="row")
+        z = pm.Data(
+            f"Z | {name}", rows.collect(factor.given_columns, None).T[kept], dims=("row", dims[1])
+        )
+        total += (z * effects[codes]).sum(axis=1)
+        sds.append(sd := pt.sqrt((root**2).sum(axis=1)))
+        pairs = np.nonzero(np.triu(factor.sets == factor.sets[:, None], 1))
+        correlations.append((root @ root.T / sd / sd[:, None])[pairs])
+    pm.Deterministic("sd", pt.concatenate(sds), dims="effect")
+    if "pair" in built.coords:
+        pm.Deterministic("cor", pt.concatenate(correlations), dims="pair")
+    return total
+
+
+def _given_the_row_before(rows: Rows, y: Array, weights: Array, mu: Any, sigma: Any) -> Any:
+    """The mean and σ of each row, given the one before it in its series."""
+    _, ticks, order = in_time_order(rows, None, lambda block: np.empty((0, len(block))))
+    before, gaps = np.empty((2, len(y)), int)
+    before[order], gaps[order] = np.roll(order, 1), np.diff(ticks, prepend=ticks[0] - APART)
+    link = pm.Uniform("rho", -1, 1) ** np.where(gaps < APART, gaps, 1) * (gaps < APART)
+    carried = link * (y - mu)[before] * np.sqrt(weights[before] / weights)
+    return mu + carried, sigma * pt.sqrt(1 - link**2)
+
+
+def _spread(name: str, prior: priors.SigmaPrior) -> Any:
     match prior:
         case priors.Exponential(mean=mean):
-            return pm.Exponential("sigma", scale=mean)
+            return pm.Exponential(name, scale=mean)
         case priors.HalfNormal(scale):
-            return pm.HalfNormal("sigma", scale)
+            return pm.HalfNormal(name, scale)
         case priors.HalfCauchy(scale):
-            return pm.HalfCauchy("sigma", scale)
+            return pm.HalfCauchy(name, scale)
         case priors.HalfStudentT(df, scale):
-            return pm.HalfStudentT("sigma", df, scale)
+            return pm.HalfStudentT(name, df, scale)
+    return None
+
+
+def _sigma(prior: priors.SigmaPrior, start: float) -> Any:
+    if (proper := _spread("sigma", prior)) is not None:
+        return proper
     return pm.CustomDist(  # flat or 1/σ, neither of which suggests where to start
         "sigma",
         logp=lambda sigma: prior.log_density(sigma, pt),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from bayeslin.design import limits
 from bayeslin.design.formula.contrasts import Categorical
@@ -31,6 +31,15 @@ def term_label(term: Term) -> str:
 
 
 @dataclass(frozen=True, eq=False)
+class GroupTerm:
+    """(terms | names), or with `||` if the effects are not `correlated`."""
+
+    formula: "Formula"
+    names: tuple[str, ...]
+    correlated: bool
+
+
+@dataclass(frozen=True, eq=False)
 class Formula:
     text: str
     dot: tuple[str, ...]  # the columns that `.` stands for
@@ -42,13 +51,23 @@ class Formula:
     has_dot: bool = False
     absorbed: tuple[tuple[str, ...], ...] = ()  # the columns of each factor after `|`
 
+    groups: tuple[GroupTerm, ...] = ()
+
     @cached_property
     def grouping_columns(self) -> list[str]:
-        return list(dict.fromkeys(name for term in self.absorbed for name in term))
+        terms = (*self.absorbed, *(term.names for term in self.groups))
+        return list(dict.fromkeys(name for term in terms for name in term))
+
+    @cached_property
+    def varying(self) -> list[Expression]:
+        """What has a slope for each level of some group."""
+        return [item for term in self.groups for item in term.formula.expressions]
 
     @cached_property
     def lags(self) -> list[Lagged]:
-        nodes = (node for expression in self.expressions for node in walk(expression))
+        nodes = (
+            node for expression in (*self.expressions, *self.varying) for node in walk(expression)
+        )
         return list({node.name: node for node in nodes if isinstance(node, Lagged)}.values())
 
     @cached_property
@@ -65,7 +84,9 @@ class Formula:
 
     @cached_property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys([*variables(*self.expressions), *self.grouping_columns]))
+        return list(
+            dict.fromkeys([*variables(*self.expressions, *self.varying), *self.grouping_columns])
+        )
 
     @cached_property
     def _appearances(self) -> list[tuple[str, Use]]:
@@ -94,6 +115,7 @@ class Formula:
         found = [
             each for pair in zip(self.expressions, uses, strict=True) for each in within(*pair)
         ]
+        found += [each for item in self.varying for each in within(item, "any")]
         return [*found, *((name, "label") for name in self.grouping_columns)]
 
     @cached_property
@@ -120,6 +142,7 @@ def parse_formula(text: str, dot: tuple[str, ...] = ()) -> Formula:
     split = tokens.index(tilde)
     response = _response(tokens[:split])
     right, absorbed = _split_at_bar(tokens[split + 1 :])
+    right, groups = _take_group_terms(right)
     parser = _Parser(right, dot)
     terms = sorted(parser.whole().values(), key=len)
     offsets = [term[0] for term in terms if len(term) == 1 and _is_offset(term[0])]
@@ -131,6 +154,7 @@ def parse_formula(text: str, dot: tuple[str, ...] = ()) -> Formula:
         raise BayeslinError(f"{response.label} is on both sides of the formula. Take it off one.")
     nodes = (node for item in filter(None, [response, *parser.mentioned]) for node in walk(item))
     named = [getattr(node, "of", node.name) for node in nodes if isinstance(node, Variable)]
+    named += [name for term in groups for name in (*term.formula.mentioned, *term.names)]
     mentioned = dict.fromkeys([*named, *(name for term in absorbed for name in term)])
     return Formula(
         text=text.strip(),
@@ -142,19 +166,52 @@ def parse_formula(text: str, dot: tuple[str, ...] = ()) -> Formula:
         mentioned=tuple(mentioned),
         has_dot=parser.has_dot,
         absorbed=absorbed,
+        groups=groups,
     )
 
 
 def _split_at_bar(tokens: Sequence[Token]) -> tuple[Sequence[Token], tuple[tuple[str, ...], ...]]:
     """The terms before a `|` outside all brackets, and the columns of each factor after it."""
-    depths = accumulate((t.text == "(") - (t.text == ")") for t in tokens)
-    bars = [i for i, depth in enumerate(depths) if not depth and tokens[i].text == "|"]
-    if not bars:
+    if not (bars := _bars(tokens)):
         return tokens, ()
     if len(bars) > 1 or any(token.text == "~" for token in tokens):
         raise BayeslinError("A formula takes one '|' and one '~', as in y ~ x | unit + year.")
+    return tokens[: bars[0]], _groupings(tokens[bars[0] + 1 :])
+
+
+def _depths(tokens: Sequence[Token]) -> list[int]:
+    return list(accumulate((token.text == "(") - (token.text == ")") for token in tokens))
+
+
+def _bars(tokens: Sequence[Token]) -> list[int]:
+    return [i for i, depth in enumerate(_depths(tokens)) if not depth and tokens[i].text == "|"]
+
+
+def _take_group_terms(tokens: Sequence[Token]) -> tuple[Sequence[Token], tuple[GroupTerm, ...]]:
+    """The tokens without any terms such as (1 + x | g), and those terms."""
+    if Token("sign", "|") not in tokens:
+        return tokens, ()
+    depths, kept, groups = _depths(tokens), list[Token](), list[GroupTerm]()
+    signs = [i for i, token in enumerate(tokens) if not depths[i] and token.text in ("+", "-")]
+    for before, end in pairwise([-1, *signs, len(tokens)]):
+        part, is_added = tokens[before + 1 : end], before < 0 or tokens[before].text == "+"
+        is_bracket = part and part[0].text == "(" and all(depths[before + 1 : end - 1])
+        if not (is_added and is_bracket and (bars := _bars(inner := part[1:-1]))):
+            kept += tokens[max(before, 0) : end]
+            continue
+        formula = parse_formula("~ " + " ".join(token.text for token in inner[: bars[0]]))
+        is_plain = not (formula.offsets or formula.has_dot or formula.groups)
+        if bars[-1] > bars[0] + 1 or not is_plain or not (formula.terms or formula.intercept):
+            raise BayeslinError("A group term is written as (1 | g), (1 + x | g) or (x || g).")
+        for names in _groupings(inner[bars[-1] + 1 :]):
+            groups.append(GroupTerm(formula, names, len(bars) == 1))
+    return kept or [Token("number", "1")], tuple(groups)
+
+
+def _groupings(tokens: Sequence[Token]) -> tuple[tuple[str, ...], ...]:
+    """The columns of each factor after a `|`."""
     # fixest writes firm:year as firm^year.
-    after = [Token("sign", ":") if t.text == "**" else t for t in tokens[bars[0] + 1 :]]
+    after = [Token("sign", ":") if token.text == "**" else token for token in tokens]
     parser, absorbed = _Parser(after, ()), []
     for term in parser.whole().values():
         bare = [f.argument if _is_plain_factor(f) else f for f in term]  # type: ignore[union-attr]
@@ -165,8 +222,8 @@ def _split_at_bar(tokens: Sequence[Token]) -> tuple[Sequence[Token], tuple[tuple
             )
         absorbed.append(tuple(variables(*bare)))
     if parser.has_dot:
-        raise BayeslinError("After '|', name each column whose effects are absorbed.")
-    return tokens[: bars[0]], tuple(dict.fromkeys(absorbed))
+        raise BayeslinError("After '|', name each column that makes the groups.")
+    return tuple(dict.fromkeys(absorbed))
 
 
 def _is_plain_factor(factor: Expression) -> bool:
@@ -238,10 +295,9 @@ class _Parser:
             return BayeslinError(
                 "The formula ends where a term is expected. For none, write y ~ 1."
             )
-        if self.peek() == "|":
+        if "|" in [token.text for token in self._tokens[-2:]]:
             return BayeslinError(
-                "A '|' in brackets is not part of the formula language. To absorb an effect for "
-                "each group, write y ~ x | g."
+                "A group term is added whole to the others, as in y ~ x + (1 + x | g)."
             )
         return BayeslinError(
             f"The formula has {self.peek()!r} where it cannot be. Join terms with +, put "

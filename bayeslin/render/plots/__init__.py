@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from bayeslin.render.plots.fits import curves as curves
     from bayeslin.render.plots.fits import intervals as intervals
     from bayeslin.render.plots.fits import path as path
+    from bayeslin.render.plots.groups import group_effects as group_effects
+    from bayeslin.render.plots.groups import group_lines as group_lines
     from bayeslin.render.plots.tuning import degree_choice as degree_choice
     from bayeslin.render.plots.tuning import ridge_path as ridge_path
     from bayeslin.render.plots.tuning import sensitivity as sensitivity
@@ -20,6 +22,7 @@ else:
     _PLOTS = {
         "checks": ("predictive", "prior_posterior", "residuals"),
         "fits": ("curves", "intervals", "path"),
+        "groups": ("group_effects", "group_lines"),
         "tuning": ("degree_choice", "ridge_path", "sensitivity"),
     }
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from bayeslin.arrays import Array
 
@@ -41,3 +42,4 @@ class Panel:
     points_x: Array | Sequence[str]
     points_y: Array
     fits: Mapping[str, Band]
+    grid: Any = None  # `x` as the model takes it
