@@ -9,6 +9,7 @@ for REML. Plain ML has no log|A|, and ν = n.
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from bayeslin.arrays import Array
 from bayeslin.errors import BayeslinError, listed
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.dependence import Dependence
+from bayeslin.parallel import ordered_map, single_threaded_blas
 
 STEP = 1e-6  # of a finite difference, as a share of the parameter's scale
 MOST_ROUNDS = 60
@@ -55,7 +57,9 @@ class Criterion:
         """At the best σ² for each x, or at the given `variance`."""
         parts = self.dependence.batches(len(x))
         if len(parts) > 1:
-            each = (self(x[at], None if variance is None else variance[at]) for at in parts)
+            each = ordered_map(
+                lambda at: self(x[at], None if variance is None else variance[at]), parts
+            )
             return Point(*map(np.concatenate, zip(*each, strict=True)))
         gram, log_det, gradient = self.dependence.moments(x)
         inverse = np.linalg.inv(gram[:, :-1, :-1])
@@ -99,7 +103,9 @@ def optimise(criterion: Criterion) -> Optimum:
     """
     dependence = criterion.dependence
     start = dependence.start()
-    best = _descend(criterion, start)
+    # NumPy and SciPy each have BLAS threads, which would spin against each other.
+    with single_threaded_blas() if dependence.cost > 1e5 else nullcontext():
+        best = _descend(criterion, start)
     values = np.linalg.eigvalsh(best.hessian)
     is_doubtful = values[0] < 4 or (best.x[dependence.free] == 0).any()
     if is_doubtful:

@@ -12,11 +12,18 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.design.groups import distinct, members
+from bayeslin.design.matrix import Matrix
 from bayeslin.design.rows import Block, Rows
 from bayeslin.design.timeline import APART
 from bayeslin.errors import BayeslinError
 from bayeslin.moments.basis import Basis
-from bayeslin.moments.dependence import Dependence, Generalised, by_position, standard_columns
+from bayeslin.moments.dependence import (
+    Dependence,
+    Generalised,
+    by_position,
+    standard_columns,
+    to_standard,
+)
 from bayeslin.parallel import add_by_key
 
 LIMIT = 9.0  # of |atanh ρ|
@@ -33,17 +40,21 @@ class _Run:
 
     @classmethod
     def of(cls, ticks: Array, s: Array) -> "_Run":
-        gaps, counts, products = np.minimum(np.diff(ticks), APART), {}, {}
+        is_unbroken, counts, products = ticks[-1] - ticks[0] == len(ticks) - 1, {}, {}
+        gaps = ticks[:0] if is_unbroken else np.minimum(np.diff(ticks), APART)
         later, earlier, rare = s[:, 1:], s[:, :-1], np.flatnonzero(gaps != 1)
         found, places = distinct(gaps[rare])
         for gap, at in zip(found.tolist(), members(places, len(found)), strict=False):
             pair = np.vstack([later[:, rare[at]], earlier[:, rare[at]]])
             counts[gap], products[gap] = len(at), pair @ pair.T
-        if len(gaps) > len(rare):  # the usual gap has all the products less the others'
-            whole, first, last = s @ s.T, s[:, :1], s[:, -1:]
-            across = later @ earlier.T
+        if usual := len(ticks) - 1 - len(rare):  # these have all the products less the others'
+            whole, first, last = Matrix.dense(s).gram(), s[:, :1], s[:, -1:]
+            # Rolled as one array, each column's first value follows the last of the column before.
+            before = np.roll(s, 1)
+            before[:, 0] = 0
+            across = s.dot(before.T)
             every = np.block([[whole - first * first.T, across], [across.T, whole - last * last.T]])
-            products[1], counts[1] = every - sum(products.values()), len(gaps) - len(rare)
+            products[1], counts[1] = every - sum(products.values()), usual
         return cls(counts, products, ticks[[0, -1]], s[:, [0, -1]])
 
     def __add__(self, later: "_Run") -> "_Run":
@@ -63,8 +74,8 @@ def _ticks(block: Block) -> Array:
     return block.rows.positions if ticks is None else np.asarray(ticks)
 
 
-def _weighted(basis: Basis, block: Block) -> Array:
-    s = standard_columns(basis, block)
+def _weighted(basis: Basis | None, block: Block) -> Array:
+    s = standard_columns(basis, block) if basis else block.xy.values
     return s if block.weights is None else s * np.sqrt(block.weights)
 
 
@@ -99,20 +110,33 @@ class Autoregression(Dependence):
     def of(cls, basis: Basis, rows: Rows) -> "Autoregression":
         """Rows that are already in order are streamed, and any others are gathered and sorted."""
         ticks = rows.builder.mask.roles.get("ticks")
+        # Turning the sums into S afterwards saves a product, and needs columns that are tame.
+        is_late = basis.residual_low is None and len(rows.design.dense_columns) > rows.design.width
+
+        def columns(block: Block) -> Array:
+            return _weighted(None if is_late else basis, block)
+
         if not isinstance(ticks, np.ndarray) or (ticks[1:] >= ticks[:-1]).all():
             run = rows.positioned().reduce(
-                lambda block: _Run.of(_ticks(block), _weighted(basis, block)), add, basis.shift
+                lambda b: _Run.of(_ticks(b), columns(b)), add, basis.shift
             )
         else:
-            s, ticks, _ = in_time_order(rows, basis.shift, lambda block: _weighted(basis, block))
+            s, ticks, _ = in_time_order(rows, basis.shift, columns)
             run = _Run.of(ticks, s)
-        size, gaps = basis.rank + 1, sorted(run.counts.keys() - {APART})
+        size, gaps = len(run.ends), sorted(run.counts.keys() - {APART})
         if not gaps:
             raise BayeslinError("No series has two rows, so nothing shows ρ. Use bl.ols.")
         first = np.outer(run.ends[:, 0], run.ends[:, 0])
         first += run.products[APART][:size, :size] if APART in run.counts else 0
         counts, products = ([each[gap] for gap in gaps] for each in (run.counts, run.products))
-        return cls(first, np.array(gaps), np.array(counts), np.array(products))
+        turn = to_standard(basis) if is_late else np.eye(size)
+        both = np.kron(np.eye(2), turn)
+        return cls(
+            turn.T @ first @ turn,
+            np.array(gaps),
+            np.array(counts),
+            both.T @ np.array(products) @ both,
+        )
 
     @property
     def names(self) -> tuple[str, ...]:

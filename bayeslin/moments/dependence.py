@@ -139,8 +139,12 @@ class Dependence(ABC):
 
 def standard_columns(basis: Basis, block: Block) -> Array:
     """S for a block, before the roots of its weights: (k, rows)."""
-    to_s = np.column_stack([np.pad(basis.whitener, [(0, 1), (0, 0)]), basis.residual_map])
-    return block.xy.times(to_s)
+    return block.xy.times(to_standard(basis))
+
+
+def to_standard(basis: Basis) -> Array:
+    """The matrix that takes [Z, y] to S."""
+    return np.column_stack([np.pad(basis.whitener, [(0, 1), (0, 0)]), basis.residual_map])
 
 
 def by_position(rows: Rows, shift: Array, work: Callable[[Block], Array], fill: Any) -> Array:

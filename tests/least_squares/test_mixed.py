@@ -71,7 +71,7 @@ def test_lmertest(case):
             3,
             1,
         ):
-            continue  # lmerTest's type II keeps a factor's product with a number, and a lone term is I
+            continue  # lmerTest states these hypotheses otherwise
         close(table.f.values, f, 1e-4)
         close(table.df_resid.values, df, 5e-3)
 

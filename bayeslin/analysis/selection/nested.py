@@ -13,6 +13,7 @@ from bayeslin.arrays import Array
 from bayeslin.design.matrix import Matrix
 from bayeslin.errors import BayeslinError
 from bayeslin.least_squares.inference import LeastSquares
+from bayeslin.moments.dependence import to_standard
 
 
 def nested(fits: Sequence[Regression[LeastSquares]]) -> Iterator[Line]:
@@ -59,7 +60,7 @@ def _by_squares(small: AnyRegression, large: AnyRegression, largest: AnyRegressi
 def inside(small: AnyRegression, large: AnyRegression) -> tuple[Array, Array]:
     """The smaller model's Q and its residuals, in the coordinates of the larger's Q."""
     inner, outer = small.basis, large.basis
-    to_inner = np.column_stack([np.pad(inner.whitener, [(0, 1), (0, 0)]), inner.residual_map])
+    to_inner = to_standard(inner)
     overlap = np.zeros((inner.rank + 1, len(outer.whitener)))
     for narrow, wide, mass in _in_step(small, large):
         overlap += wide.against(narrow.times(to_inner) * mass)
