@@ -163,6 +163,44 @@ def shared_shocks(random, periods):
     return holds(fit.table().loc["x"], 1)
 
 
+def in_groups(random, count, sd):
+    g = np.repeat(np.arange(count), random.integers(2, 12, count))
+    x, effects = random.normal(size=count)[g], sd * random.normal(size=count)
+    return {"g": g, "x": x, "y": x + effects[g] + random.normal(size=len(g))}, effects
+
+
+@case("a mixed model, 12 groups: a slope between them", of="x")
+@case("their spread", 0.92, of="sd")
+@case("their effects", 0.9, of="effects")
+@case("a new group's observation", 0.92, of="new")
+@case("the posterior's slope", fit=bl.bayes, of="x")
+@case("the posterior's spread", fit=bl.bayes, of="sd")
+def mixed(random, of, fit=bl.mixed):
+    data, effects = in_groups(random, 12, 0.7)
+    found = fit("y ~ x + (1 | g)", data)
+    if of in ("x", "sd"):
+        return (
+            holds(found.table().loc["x"], 1)
+            if of == "x"
+            else holds(found.noise_table().iloc[1], 0.7)
+        )
+    if of == "new":
+        rows, effects = (
+            found.predict({"x": [0] * 12, "g": [-1] * 12}),
+            1.49**0.5 * random.normal(size=12),
+        )
+    else:
+        rows = found.group_effects()
+    return ((rows.lower <= effects) & (effects <= rows.upper)).mean()
+
+
+@case("AR(1) noise, a trend, n = 100, ρ = 0.8", fit=bl.gls)
+@case("the trend's posterior", 0.92, fit=bl.bayes)
+def autoregressive(random, fit):
+    x, noise = np.arange(100) / 100, lfilter([1], [1, -0.8], random.normal(size=200))[100:]
+    return holds(fit("y ~ x", {"x": x, "y": x + noise}, noise="ar1").table().loc["x"], 1)
+
+
 @case("sampling weights, n = 300", 0.92)
 @case("in 30 clusters", 0.92, cluster="g")
 def survey(random, cluster=None):

@@ -22,7 +22,7 @@ from bayeslin.design.formula.functions import STEP
 from bayeslin.design.groups import distinct, members
 from bayeslin.design.model_spec import Design
 from bayeslin.design.rows import Block, Rows
-from bayeslin.errors import BayeslinError, unknown
+from bayeslin.errors import BayeslinError, listed, unknown
 from bayeslin.io.columns import Column, Labels, Level, level_order
 from bayeslin.io.opening import open_dataset
 from bayeslin.moments.inference import Estimates
@@ -55,6 +55,11 @@ def _predictor(design: Design, name: str, is_fixed: bool = False) -> str:
         raise BayeslinError(
             f"The effects of {name} are absorbed, so it has no slope or contrast. See "
             "group_effects(), or write it before the '|'."
+        )
+    if name not in names and name in design.names:
+        raise BayeslinError(
+            f"{name} is a term and not a column, so its own slope is its coefficient. See table(), "
+            f"or name one of the columns {listed(names)}."
         )
     if name not in names:
         raise unknown("predictor", str(name), names)

@@ -46,7 +46,7 @@ def _unknown_bounds(regression: AnyRegression) -> tuple[slice, str]:
     absorption, kind = regression.design.absorption, regression.inference.se_kind
     if absorption and not absorption.crossing.has_leverage:
         return slice(1, 5), f"The intervals need leverage, and are NaN. {absorption.limit}"
-    if absorption and kind in ("HAC", "CR1", "CR2"):
+    if absorption and kind != "classical":
         return slice(1, 3), (
             f"The mean has no interval, since {kind} errors do not cover the absorbed effects. "
             "That for a new observation takes the noise within a level to be independent."
@@ -102,6 +102,8 @@ def prediction_notes(regression: AnyRegression, rows: Rows, inestimable: int) ->
     if regression.design.transforms_response:
         found.append(f"The predictions are on the scale of {regression.design.response}.")
     found += filter(None, [_unknown_bounds(regression)[1]])
+    if rows.builder.mask.lagged:
+        found.append("Lags are found among the rows given, so a row with none before it is NaN.")
     if regression.design.formula.groups:
         found.append(
             "A known group has its own effect, and a new one the spread between groups. Without "

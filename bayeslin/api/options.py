@@ -61,7 +61,7 @@ class CovarianceChoice:
 
     def _sandwich(self, solution: Solution) -> Sandwich | None:
         basis, rows = solution.basis, solution.rows
-        if self.kind == "classical" or not basis.df_resid or rows is None:
+        if self.kind == "classical" or not basis.df_resid or not basis.rank or rows is None:
             return None
         if self.roles:
             return clustered(basis, rows, self.kind)

@@ -14,7 +14,7 @@ from bayeslin.design.binding import bind_new
 from bayeslin.design.row_mask import no_rows
 from bayeslin.design.rows import Block
 from bayeslin.errors import BayeslinError
-from bayeslin.io.source import AS_WRITTEN
+from bayeslin.io.source import SECOND_KEY
 from bayeslin.moments.inference import Prediction
 from bayeslin.render.files import atomic_path
 from bayeslin.render.spreadsheet import FORMULA_START, spreadsheet_safe
@@ -51,7 +51,7 @@ def write_predictions(
     def work(block: Block) -> pl.DataFrame:
         columns: dict[str, Any] = {}
         for name in written:
-            kept = pl.Series(cast(Any, block.rows.chunk.columns[AS_WRITTEN + name]))
+            kept = pl.Series(cast(Any, block.rows.chunk.columns[SECOND_KEY + name]))
             columns[spreadsheet_safe(name) if as_text else name] = _safe(kept) if as_text else kept
         for prefix, regression in fits.items():
             shares_shift = regression.basis is last.basis

@@ -25,7 +25,7 @@ from bayeslin.errors import BayeslinError, listed, require_choice
 from bayeslin.io.columns import Chunk, Column, Kind, Labels, Use, is_missing, joined
 from bayeslin.io.opening import open_arrays, open_dataset
 from bayeslin.io.options import option
-from bayeslin.io.source import AS_WRITTEN, Dataset, Source, Uses
+from bayeslin.io.source import SECOND_KEY, Dataset, Source, Uses
 from bayeslin.io.stored import is_a
 
 _TIME_ROLES = ("order", "panel")
@@ -173,7 +173,8 @@ def _in_time(
         return source, given, None
     order, panel = (r if isinstance(r := roles.get(k), str) else None for k in _TIME_ROLES)
     own = source if order or roles["order"] is True else _alone("order", roles["order"])
-    kind, zone = own.kinds.get(order or "order", "number"), own.zones.get(order or "order")
+    key = str(given["order"]) if order else "order"
+    kind, zone = own.kinds.get(key, "number"), own.zones.get(key)
     step = Step.of(timeline, kind, zone, dividing=not lags)
     if in_steps:
         given = given | {"ticks": timeline.ticks_by_position(step, source)}
@@ -205,12 +206,18 @@ def _columns(
     table: Dataset, uses: Uses, roles: Mapping[str, Any]
 ) -> tuple[Source, dict[str, str | Column]]:
     uses = dict(uses)
+    if isinstance(order := roles.get("order"), str) and uses.get(order) == "label":
+        roles = {**roles, "order": SECOND_KEY + order}  # so that its levels keep their names
     for role, name in roles.items():
         if isinstance(name, str) and role in NUMERIC_ROLES and uses.get(name) != "number":
             uses[name] = "numeric"
         elif isinstance(name, str):
             uses.setdefault(name, "label")
-    return _attach(table.select(uses), roles, table)
+    source = table.select(uses)
+    if isinstance(order := roles.get("order"), str) and source.kinds[order] == "label":
+        with suppress(BayeslinError):  # categories may be years
+            source = table.select(uses | {order: "number"})
+    return _attach(source, roles, table)
 
 
 def _attach(
@@ -279,7 +286,7 @@ def bind_new(
 ) -> Rows:
     """Other rows under a frozen design. For arrays, a response comes as (X, y).
 
-    Chunks also hold each column named in `written`, unconverted, under the key AS_WRITTEN + name.
+    Chunks also hold each column named in `written`, unconverted, under the key SECOND_KEY + name.
     """
     roles = {role: given for role, given in roles.items() if given is not None}
     if design.array_names is not None:
@@ -302,7 +309,7 @@ def bind_new(
             table.resolve(name)
             kinds[name], used = design.kinds[name], [*used, name]
     uses = {name: _USE_OF_KIND[kind] for name, kind in kinds.items()}
-    uses |= {AS_WRITTEN + name: "written" for name in written}
+    uses |= {SECOND_KEY + name: "written" for name in written}
     source, given = _columns(table, uses, {**roles, **times})
     for name, kind in kinds.items():
         _require_kind(name, kind, source)

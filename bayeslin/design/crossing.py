@@ -175,7 +175,7 @@ class Crossing:
             np.fill_diagonal(block, -block.sum(axis=1))
         if self.others is None:
             return dense_inverse(matrix, self._free, 1e-15)
-        return dense_inverse(matrix + full(self.others), self._free, 1e-10)
+        return dense_inverse(matrix + full(self.others), self._free, 1e-12)
 
     @cached_property
     def _jacobi(self) -> Operator:
@@ -280,7 +280,16 @@ class Crossing:
                 nulls -= self._solve(self._times(nulls), self.rest_weights @ nulls**2)[0]
             left, singular, _ = np.linalg.svd(nulls - nulls[self._pins], full_matrices=False)
             found = int((singular > 1e-4).sum())
-            if not found or found < count - 2 or count >= MOST_PROBES:
+            is_full = found >= count - 2
+            for _ in range(
+                2 * bool(found)
+            ):  # what was only a solve's error vanishes if solved again
+                nulls = left[:, :found]
+                nulls = nulls - self._solve(self._times(nulls), self.rest_weights @ nulls**2)[0]
+                left, singular, _ = np.linalg.svd(nulls - nulls[self._pins], full_matrices=False)
+                if not (found := int((singular > 0.3).sum())):
+                    break
+            if not found or not is_full or count >= MOST_PROBES:
                 return np.asarray(left[:, :found])
             count = min(8 * count, MOST_PROBES)
         return np.empty((self.rest_size, 0))

@@ -14,7 +14,7 @@ from bayeslin.design.group_sums import Pile
 from bayeslin.design.groups import Lookup, combined, distinct, group_keys, representatives
 from bayeslin.design.row_mask import RowMask, UsableRows, no_rows
 from bayeslin.errors import BayeslinError
-from bayeslin.io.columns import Chunk, Column, Labels, Level, level_order
+from bayeslin.io.columns import Chunk, Column, Labels, Level, level_order, low_digits
 from bayeslin.io.source import Source
 
 PILED_CELLS = 1 << 21
@@ -73,7 +73,7 @@ class Grouping:
             return np.asarray(rows.extras[self.role])
         codes = np.zeros(rows.size, np.int64)
         for name, (own, joint) in zip(self.names, self._lookups, strict=True):
-            places = own(group_keys(rows.columns[name]))
+            places = own(_keys(rows.columns[name]))
             codes = joint(np.where(places < 0, -1, codes * own.count + places))
         if rows.size and not allow_unseen and codes.min() < 0:
             row = int(codes.argmin())
@@ -175,11 +175,17 @@ def _cells(names: Sequence[str], mask: RowMask, in_memory: bool, chunk: Chunk) -
     if not in_memory or counts is not None or weights is not None:
         counts = np.ones(rows.size) if counts is None else counts
         sums = [counts, counts if weights is None else counts * weights]
-    keys = [group_keys(column, in_memory) for column in columns]
+    keys = [_keys(column, in_memory) for column in columns]
     if not in_memory:
         return Cells(keys, sums, list(map(_labels, columns)))
     labels = [c.codes if isinstance(c, Labels) else _labels(c) for c in columns]
     return Cells(keys, sums, [*labels, rows.positions])
+
+
+def _keys(column: Column, shared_levels: bool = False) -> Array:
+    """Those of the labels, which keep a time only as a double."""
+    is_long = low_digits(column) is not None
+    return group_keys(_labels(column) if is_long else column, shared_levels)
 
 
 def _labels(column: Column) -> Array:

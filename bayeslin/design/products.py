@@ -61,6 +61,11 @@ class Product:
         return [":".join(reversed(names)) for names in backwards]
 
 
+def is_absorbed_key(term: str) -> str:
+    """In a design's state, it says that absorbed effects span the sum of this term's columns."""
+    return f"absorbed sum of {term}"
+
+
 def lay_out(formula: Formula, state: State) -> Iterator[Product]:
     """Column 0 is kept for the constant, whether or not the model has it.
 
@@ -72,6 +77,8 @@ def lay_out(formula: Formula, state: State) -> Iterator[Product]:
     for term in formula.terms:
         spanning = [f.label for f in term if _spans_constant(state.get(f.label))]
         numeric = frozenset(factor.label for factor in term) - set(spanning)
+        if is_absorbed_key(term_label(term)) in state:
+            taken.add(numeric)
         subsets = [s for size in range(len(spanning) + 1) for s in combinations(spanning, size)]
         needed = [dict.fromkeys(s, True) for s in subsets if numeric.union(s) not in taken]
         taken.update(numeric.union(subset) for subset in subsets)

@@ -8,6 +8,7 @@ import numpy as np
 from bayeslin.arrays import Array
 from bayeslin.errors import BayeslinError
 from bayeslin.io.columns import Chunk, Column, Labels, is_missing
+from bayeslin.io.source import SECOND_KEY
 
 # Each kind of weight, in words. Frequencies are counts that may be fractions, and stay one row.
 WEIGHT_ROLES = {
@@ -124,7 +125,7 @@ class RowMask:
 
     def _title(self, role: str) -> str:
         given = self.roles[role]
-        return given if isinstance(given, str) else f"the {role} value"
+        return given.removeprefix(SECOND_KEY) if isinstance(given, str) else f"the {role} value"
 
     def _split(self, name: str, column: Column) -> list[tuple[str, Column]]:
         if isinstance(column, Labels) or column.ndim == 1:

@@ -10,7 +10,7 @@ from bayeslin.design.groups import combined, group_keys, representatives
 from bayeslin.design.row_mask import RowMask, UsableRows
 from bayeslin.errors import BayeslinError, counted
 from bayeslin.io.columns import Chunk, Locate
-from bayeslin.io.source import Source
+from bayeslin.io.source import SECOND_KEY, Source
 
 APART = 1 << 32  # the ticks from the end of one series to the start of the next
 MICROSECONDS_A_DAY = 86_400e6
@@ -62,7 +62,9 @@ class Timeline:
         parts = [(empty, empty, empty), *source.map(work)]
         positions, times, series = map(np.concatenate, zip(*parts, strict=True))
         order = in_sequence(times, series)
-        name = roles["order"] if isinstance(roles["order"], str) else "order"
+        name = (
+            roles["order"].removeprefix(SECOND_KEY) if isinstance(roles["order"], str) else "order"
+        )
         found = cls(positions[order], times[order], series[order], name, source.locate)
         found.require_rising(found.times, "The same time", "panel" in roles)
         return found
@@ -138,6 +140,11 @@ class Step:
                 size = np.gcd.reduce(gaps.astype(np.int64))
             return cls(unit, float(size), zone, digits)
 
+        if kind == "number" and _are_quarters(times):
+            raise BayeslinError(
+                f"{timeline.name} seems to hold years and quarters, which are not evenly spaced as "
+                "numbers. Give the order as dates, or as 4·year + quarter."
+            )
         digits = 0 if kind == "date" else _written_digits(times)
         if kind == "duration" or (kind != "date" and not digits):
             return shortest("microsecond" if kind == "duration" else "")
@@ -179,6 +186,16 @@ class Step:
             counts = np.busday_count(np.datetime64("1970-01-01"), days)
             return np.asarray(counts - 0.5 * ~np.is_busday(days))
         return (days.astype("M8[M]") if self.unit == "month" else days).astype(np.int64) * 1.0
+
+
+def _are_quarters(times: Array) -> bool:
+    """As in 2024.1, 20241 and 202401, with all four quarters of several years and nothing else."""
+    for scale, base in ((10, 10), (1, 10), (1, 100)):
+        if 1800 < times.min() * scale / base < times.max() * scale / base < 2200:
+            years, parts = np.divmod(np.round(times * scale, 6), base)
+            if np.ptp(years) and set(np.unique(parts)) == {1, 2, 3, 4}:
+                return True
+    return False
 
 
 def _written_digits(times: Array) -> int:

@@ -78,6 +78,11 @@ class FrameDataset(Dataset):
             self._frame, self._keys = frame, frame.schema.names
         super().__init__(self._keys)
 
+    def resolve(self, name: str) -> str:
+        if name not in self.names and name in getattr(self._index, "names", ()):
+            raise BayeslinError(f"{name} is in the table's index. Pass table.reset_index().")
+        return super().resolve(name)
+
     def column(self, name: str) -> Any:
         return self._frame[self._keys[self.position(name)]]
 
@@ -162,7 +167,9 @@ class LazyDataset(StreamedDataset):
         super().__init__(self._empty.columns)
 
     def stored_types(self, uses: Uses) -> dict[str, ColumnType]:
-        keys = {name: self.resolve(name) for name, use in uses.items() if use != "written"}
+        keys = {
+            name: self.names[self.position(name)] for name, use in uses.items() if use != "written"
+        }
         batch = frame_batch(self._empty, keys, {name: uses[name] for name in keys}, name_row)
         return {n: type_stored(c) for n, c in batch.columns.items() if isinstance(c, Typed)}
 

@@ -19,7 +19,7 @@ from bayeslin.parallel import merge_in_tree, ordered_map, single_threaded_blas
 CHUNK_ROWS = 32_768
 COPY_BYTES = 8 << 20
 CHUNK_BYTES = 4 << 20
-AS_WRITTEN = "\0"  # before a column's name, it makes a second key for the same column
+SECOND_KEY = "\0"  # before a column's name, it makes a second key for the same column
 
 type Uses = Mapping[str, Use]
 
@@ -119,7 +119,7 @@ class Dataset(ABC):
         return name
 
     def position(self, name: str) -> int:
-        first, *others = self._positions[self.resolve(name.removeprefix(AS_WRITTEN))]
+        first, *others = self._positions[self.resolve(name.removeprefix(SECOND_KEY))]
         if others:
             raise BayeslinError(
                 f"{len(others) + 1} columns are called {name!r}. Rename all but one of them."

@@ -9,6 +9,8 @@ import numpy as np
 from bayeslin.arrays import EPSILON, Array
 from bayeslin.design.absorption import Absorption
 from bayeslin.design.group_sums import GroupSums
+from bayeslin.design.model_spec import Design
+from bayeslin.design.products import is_absorbed_key
 from bayeslin.design.rounding import WRITTEN_ERROR
 from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
@@ -62,9 +64,31 @@ def solve_within(rows: Rows) -> tuple[Rows, Moments, Basis]:
     moments = within(accumulate(rows, 0 * shift, precise=True))
     moments = _allowing_for_rounding(moments, lengths, (shift[1:] + means) * gram[0, 0] ** 0.5)
     basis = factorise_surely(moments, intercept=False)
+    if spanned := _spanned_terms(design, basis):
+        state = {**design.state, **dict.fromkeys(map(is_absorbed_key, spanned), "")}
+        return solve_within(
+            replace(rows, builder=replace(rows.builder, design=replace(design, state=state)))
+        )
     root = basis.root.copy()
     root[:, basis.column_of(basis.aliased[~basis.aliases.any(axis=0)])] = 0
     return rows, moments, replace(basis, root=root)
+
+
+def _spanned_terms(design: Design, basis: Basis) -> list[str]:
+    """Terms such as treated:C(year), where the effects explain `treated` itself.
+
+    Those need contrasts with their reference level, as if `treated` were a term too.
+    """
+    found = []
+    for product in design.products:
+        own = design.coefficient_of(product.start + np.arange(product.width))
+        codings = [piece for piece in product.pieces if piece.coding]
+        if len(codings) != 1 or codings[0].reduced or len(own) < 2 or own[-1] not in basis.aliased:
+            continue
+        total = basis.root[:, basis.column_of(own)]
+        if np.linalg.norm(total.sum(axis=1)) < 1e-9 * np.linalg.norm(total):
+            found.append(product.term)
+    return [term for term in found if is_absorbed_key(term) not in design.state]
 
 
 def _projected(

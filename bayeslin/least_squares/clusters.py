@@ -19,10 +19,12 @@ from bayeslin.least_squares.sandwich import (
     Sandwich,
     ScoreSpace,
     rests_on,
+    substantial,
     sum_and_sample,
 )
 from bayeslin.least_squares.solving import solve
 from bayeslin.moments.basis import Basis
+from bayeslin.moments.sums import from_first_rows
 
 CLUSTER_ROLES = ("cluster", "second cluster")
 FEW_CLUSTERS = 50
@@ -109,6 +111,9 @@ def clustered(basis: Basis, rows: Rows, kind: str | None) -> Sandwich:
         else:
             found = bias_reduced(space, rows, ways[0].keys, ways[0].sums)
         return replace(found, residuals=residuals)
+    if dummies and basis.rss:
+        found_too = _treated_alone(basis, rows, roles)
+        pinned = substantial(np.hstack([found_too, *([] if pinned is None else [pinned])]))
     signed = zip((1, 1, -1), counts, meats, strict=False)
     meat = sum(sign * count / (count - 1) * part for sign, count, part in signed)
     meat = np.asarray(meat * (basis.n - 1) / (max(basis.df_resid, 1) + max(nesting.rank - 1, 0)))
@@ -141,6 +146,42 @@ def _watched(basis: Basis, design: Design, ways: int) -> Array:
         shared = [p.start for p in design.products if coded & {q.factor for q in p.pieces}]
         columns = np.setdiff1d(columns, [0, *shared])
     return np.intersect1d(design.coefficient_of(columns), basis.solved).astype(int)
+
+
+def _treated_alone(basis: Basis, rows: Rows, roles: list[str]) -> Array:
+    """The same directions under effects that cross the clusters, which spread a column over all.
+
+    So the whole columns are tried. Only one that mostly repeats a value can lie in one cluster.
+    """
+    absorption, shared = rows.design.absorption, rows.source.in_memory
+    assert absorption is not None
+    means = np.asarray(absorption.shift)[1:] + absorption.means
+    units = np.append(basis.total_weight**0.5, np.asarray(absorption.lengths)[:-1])
+    head = from_first_rows(rows, lambda block: block.whole_x.values[1:])
+    steps = np.abs(np.diff(np.sort(head))) < 1e-9 * units[1:, None] / units[0]
+    if steps.size and steps.mean(axis=1).max() < 0.1:
+        return np.empty((basis.rank, 0))
+
+    def work(block: Block) -> list[Pile[GroupSums]]:
+        x, factors = (
+            block.whole_x.by_row(),
+            basis.residuals(block.xy) * block.precision * block.repeats,
+        )
+        return [GroupSums.of(group_keys(block.rows.extras[r], shared), x, factors) for r in roles]
+
+    found, units = [], np.where(units > 0, units, np.inf)
+    own = np.eye(len(units)) + np.outer(np.eye(len(units))[0], np.append(0, means[:-1]))
+    for pile in rows.reduce(work, lambda a, b: list(map(add, a, b)), basis.shift):
+        sums = pile.whole().sums
+        is_many = len(sums) > len(units) + 1
+        tried = (
+            np.linalg.eigh((sums / units).T @ (sums / units))[1] / units[:, None]
+            if is_many
+            else own / units
+        )
+        is_idle = ((sums @ tried) ** 2).sum(axis=0) < DEGENERATE * basis.rss / basis.df_resid
+        found.append(basis.root @ tried[:, is_idle])
+    return np.hstack(found)
 
 
 def _within_one_cluster(basis: Basis, meats: list[Array], counts: list[int]) -> Array | None:

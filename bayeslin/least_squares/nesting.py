@@ -104,7 +104,7 @@ class Nesting:
             intercept=not nested,
         )
         wider = learn_design(formula, rows.source, mask, design.state)
-        wider = replace(wider, absorption=self.absorption)
+        wider = replace(wider, state={**design.state, **wider.state}, absorption=self.absorption)
         return replace(rows, builder=replace(rows.builder, design=wider))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from bayeslin.design.model_spec import Design
 from bayeslin.design.rows import Rows
+from bayeslin.io.source import SECOND_KEY
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.sums import Moments
 
@@ -29,7 +30,7 @@ class Solution:
     def of(cls, rows: Rows, basis: Basis, moments: Moments | None) -> "Solution":
         mask = rows.builder.mask
         roles = {
-            role: given if isinstance(given, str) else None
+            role: given.removeprefix(SECOND_KEY) if isinstance(given, str) else None
             for role, given in mask.roles.items()
             if role not in ("groups", "ticks") and not role.startswith("level of ")
         }

@@ -1,6 +1,8 @@
 """The arrays behind each plot of a fit."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +17,9 @@ from bayeslin.analysis.regression import AnyRegression, Regression
 from bayeslin.analysis.sample import block_of, sample_rows
 from bayeslin.arrays import Array
 from bayeslin.bayesian.simulation import prior_coefficients
-from bayeslin.design.formula.expressions import variables
+from bayeslin.design.formula.expressions import Call, Lagged, Variable, variables
+from bayeslin.design.formula.parser import term_label
+from bayeslin.design.model_spec import Design
 from bayeslin.design.rows import Block
 from bayeslin.errors import BayeslinError, unknown
 from bayeslin.io.columns import Column, Labels
@@ -82,10 +86,47 @@ def curves(fits: Regressions, level: float, ax: Any) -> "Figure":
     """For each predictor, the fit with the others at their medians, over the partial residuals."""
     regression = list(fits.values())[-1]
     design, block = regression.design, sample_rows(regression, "This plot")
-    if not (names := design.array_names or design.formula.predictors):
+    if not (names := plotted_predictors(regression)):
         raise BayeslinError('The model has no predictor to plot against. Use plot("coefficients").')
-    panels = [partial_effect(fits, block, name, level) for name in names[:MOST_PANELS]]
+    panels = []
+    for name in names[:MOST_PANELS]:
+        if (difference := _differences(design).get(name)) is None:
+            panels.append(partial_effect(fits, block, name, level))
+            continue
+        label, earlier = difference
+        columns: dict[str, Any] = dict(block.rows.columns)
+        columns[name], columns[earlier] = columns[name] - columns[earlier], 0 * columns[earlier]
+        moved = replace(block, rows=replace(block.rows, columns=columns))
+        panels.append(replace(partial_effect(fits, moved, name, level), name=label))
     return plots.curves(panels, design.response, ax)
+
+
+def _differences(design: Design) -> dict[str, tuple[str, str]]:
+    """For each column that is only in one diff(x), that term and the column's lag."""
+    uses = Counter(name for factor in design.formula.factors.values() for name in variables(factor))
+    found = {}
+    for factor in design.formula.factors.values():
+        match factor:
+            case Call("-", (Variable(name=now), Lagged(name=before))) if (
+                uses[now] == uses[before] == 1
+            ):
+                found[now] = factor.label, before
+    return found
+
+
+def plotted_predictors(regression: AnyRegression) -> list[str]:
+    """All but the lags within differences, and any that absorbed effects leave no part."""
+    design, basis = regression.design, regression.basis
+    if design.array_names:
+        return list(design.array_names)
+    formula, solved = design.formula, basis.column_of(basis.solved)
+    terms = [
+        t
+        for t in formula.terms
+        if not basis.absorbed_df or np.isin(design.terms.get(term_label(t), []), solved).any()
+    ]
+    names = variables(*(factor for term in terms for factor in term), *formula.offsets)
+    return [name for name in names if name not in {lag for _, lag in _differences(design).values()}]
 
 
 def _at(regression: AnyRegression, sample: Block, name: str, values: Column) -> Block:
@@ -99,7 +140,10 @@ def _at(regression: AnyRegression, sample: Block, name: str, values: Column) -> 
         else:  # the median is a value that occurs, so that it is a level wherever one is needed
             median = np.quantile(column.astype(float), 0.5, axis=0, method="lower")
             typical[other] = np.full((len(values), *median.shape), median)
-    return block_of(regression, set_column(design, typical, name, values), {}, response=False)
+    block = block_of(regression, set_column(design, typical, name, values), {}, response=False)
+    if (basis := regression.basis).absorbed_df:  # what the effects explain goes to their average
+        block.xy.values[1 + basis.aliased] = basis.aliases.T @ block.xy.values[1 + basis.solved]
+    return block
 
 
 def _mean(regression: AnyRegression, block: Block) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayeslin.analysis.regression import AnyRegression
 from bayeslin.design.formula.expressions import variables
+from bayeslin.design.formula.parser import term_label
 from bayeslin.design.model_spec import Design
 from bayeslin.design.row_mask import ANY_CAUSE, SET_ASIDE
 from bayeslin.errors import counted, listed
@@ -79,18 +80,18 @@ def data_notes(regression: AnyRegression) -> Iterator[str]:
 
 def _short_dynamic_panel(design: Design) -> Iterator[str]:
     """A series' own mean holds its later noise, so taking it out biases a lagged response."""
-    formula, absorption, panel = (
-        design.formula,
-        design.absorption,
-        design.clock and design.clock.panel,
-    )
-    if not absorption or not formula.response or not any(panel in t for t in formula.absorbed):
+    formula, panel = design.formula, design.clock and design.clock.panel
+    dummies = [variables(*term) for term in formula.terms if term[0].label in design.codings]
+    if not formula.response or not (
+        [panel] in dummies or any(panel in t for t in formula.absorbed)
+    ):
         return
-    responses = variables(formula.response)
-    if lags := [x.name for x in formula.lags if x.of in responses and x.name in formula.predictors]:
+    lags = {lag.name for lag in formula.lags if lag.of in variables(formula.response)}
+    if terms := [term_label(term) for term in formula.terms if lags & set(variables(*term))]:
         yield (
-            f"With an effect for each {panel}, the coefficient of {lags[0]} is biased downwards, "
-            "by about 1 to 2 over the number of periods, and no interval allows for that."
+            f"With an effect for each {panel}, the coefficient of {terms[0]} is biased, and no "
+            "interval allows for that. With T periods and a true value ρ, the bias of a first lag "
+            "is about −(1 + ρ)/T."
         )
 
 
@@ -184,5 +185,14 @@ def aliasing_notes(regression: AnyRegression, places: Any, outcome: str) -> Iter
                 else "explained by the absorbed effects"
             )
         yield f"{names[basis.aliased[place]]} is aliased: it is {why}. {outcome}"
+        column = basis.column_of(basis.aliased[place])
+        term = next(term for term, at in regression.design.terms.items() if column in at)
+        siblings = {names[basis.coefficient_of(j)] for j in regression.design.terms[term]}
+        if basis.absorbed_df and len(siblings & set(parents)) > 1:
+            yield Alarm(
+                f"The data do not determine the coefficients of {term}: those shown take "
+                f"{names[basis.aliased[place]]} to be 0, and another choice would change them all. "
+                "In an event study, add units that are never treated, or merge distant periods."
+            )
     if len(places) > 5:
         yield f"Also aliased: {listed(names[j] for j in basis.aliased[places[5:]])}."

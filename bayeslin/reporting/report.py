@@ -83,7 +83,7 @@ def _pictures(fits: figures.Regressions, has_rows: bool) -> Iterator[Part]:
     caption += _first(MOST_TERMS, len(design.names), "terms")
     if design.names:
         yield Picture(figures.coefficients(fits, LEVEL, None), caption)
-    if has_rows and (predictors := design.array_names or design.formula.predictors):
+    if has_rows and (predictors := figures.plotted_predictors(next(iter(fits.values())))):
         caption = "The fit, with 95% bands for the mean and for a new observation."
         held = " Other predictors are at their medians or modes, and points are partial residuals."
         caption += held * (len(predictors) > 1)

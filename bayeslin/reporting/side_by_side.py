@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from bayeslin.analysis.regression import within_fvu
+from bayeslin.design.formula.expressions import variables
 from bayeslin.errors import listed, require_choice, require_whole, unknown
 from bayeslin.moments.inference import Inference
 from bayeslin.render.document import Grid, Numeric
@@ -53,13 +54,22 @@ def side_by_side(
         shares = (within_fvu(model.regression) for model in fits)
         footer.insert(2, ["Within R²", *("" if np.isnan(x) else r_squared(x) for x in shares)])
         footer[:0] = [
-            [f"{name} effects", *("Yes" if name in own else "No" for own in absorbed)]
+            [f"{name} effects", *("Yes" if _has_effects(model, name) else "No" for model in fits)]
             for name in factors
         ]
     if len({model.regression.design.response for model in fits}) > 1:
         footer.insert(0, ["Response", *(model.regression.design.response for model in fits)])
     note = " ".join(_notes(models, brackets, level))
     return Grid(["", *models], rows + footer, caption, note, rules=[len(rows)])
+
+
+def _has_effects(model: Description[Inference], factor: str) -> bool:
+    """Whether it has an effect for each level, absorbed or as a term."""
+    design, columns = model.regression.design, set(factor.split(":"))
+    terms = (t for t in design.formula.terms if all(f.label in design.codings for f in t))
+    return any(
+        columns == set(t) for t in (*design.formula.absorbed, *(variables(*t) for t in terms))
+    )
 
 
 def _cells(

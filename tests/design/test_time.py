@@ -161,6 +161,35 @@ def test_refusals(formula, options, message):
         bl.ols(formula, series(), **options)
 
 
+@pytest.mark.parametrize("suffix", ["", ".csv", ".parquet"])
+def test_times_that_are_levels_too(suffix, tmp_path):
+    data = series().assign(t=lambda d: pd.Timestamp("2024-03-01") + pd.to_timedelta(d.t, "h"))
+    source = tmp_path / f"data{suffix}" if suffix else data
+    getattr(data, f"to_{suffix[1:]}")(source) if suffix else None
+    for limit in (1 << 25, 0):
+        with patch("bayeslin.io.origin.EAGER_BYTES", limit):
+            fit = bl.ols("y ~ lag(x) | unit + t", source, **TIME)
+            close(fit.predict(source).value.dropna().values, fit.fitted.values)
+            assert "2024-03-01" in bl.ols("y ~ C(t)", source, **TIME).coef.index[1]
+    trending = bl.ols("y ~ x:t | t", data, **TIME)
+    close(trending.predict(data).value, trending.fitted)
+
+
+def test_awkward_orders():
+    data = series()
+    fit = bl.ols("y ~ diff(x)", data, **TIME)
+    close(bl.ols("y ~ diff(x)", data.astype({"t": "category"}), **TIME).table(), fit.table())
+    assert fit.predict(data[:0]).empty
+    assert [axes.get_xlabel() for axes in fit.plot().axes] == ["diff(x)"]
+    with pytest.raises(bl.BayeslinError, match="quarters"):
+        bl.ols("y ~ diff(x)", data.assign(t=20001 + data.t // 4 * 10 + data.t % 4), **TIME)
+    with pytest.raises(bl.BayeslinError, match="suggest a panel"):
+        bl.ols("y ~ x | unit + t", data, se="HAC")
+    with pytest.raises(bl.BayeslinError, match="weight of 0"):
+        bl.anova(bl.ols("y ~ 1", data), fit)
+    assert len(bl.anova(bl.ols("y ~ 1", data, weights=(data.t > 0) * 1), fit)) == 1
+
+
 def test_folds_in_time_order():
     data = series(units=1, periods=60).assign(t=np.repeat(range(5), [2, 4, 8, 16, 30]))
     folds = np.clip(data.t - 2, 0, 2)

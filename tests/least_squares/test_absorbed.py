@@ -376,6 +376,61 @@ def test_spellings_of_one_model():
         close(bl.ols(formula, data).table(), fit.table())
 
 
+@pytest.mark.parametrize("cluster", ["unit", ["unit", "firm"]])
+def test_a_single_treated_cluster_has_no_error(cluster):
+    data = panel().assign(treated=lambda d: (d.unit == 0) * (d.year > 2002) * 1.0)
+    with pytest.warns(bl.BayeslinWarning, match="single cluster"):
+        fit = bl.ols("y ~ treated | unit + year", data, cluster=cluster, se="CR1")
+    assert fit.se.isna().all()
+
+
+@pytest.mark.parametrize(("size", "spread"), [(200_000, 0), (2000, 4), (12_000, 3)])
+def test_the_rank_of_three_weakly_connected_factors(size, spread):
+    rng, i = np.random.default_rng(0), np.arange(size)
+    data = pd.DataFrame({"a": i // 4, "b": (i + 2) // 4, "c": rng.integers(5, size=size)})
+    data[["x", "y", "w"]] = np.exp(rng.normal(size=(size, 3)) * [1, 1, spread])
+    fit, plain = (
+        bl.ols(f, data, weights="w") for f in ("y ~ x | a + b + c", "y ~ x + C(c) | a + b")
+    )
+    assert fit.df_resid == plain.df_resid
+    close(fit.predict(data[:200]).value, plain.fitted[:200], 1e-6)
+
+
+@pytest.mark.parametrize("formula", ["y ~ state | unit + year", "y ~ 1 | unit"])
+@pytest.mark.parametrize("errors", [{}, {"cluster": "unit"}, {"se": "HC3"}])
+def test_no_slope_is_left(formula, errors, tmp_path):
+    both = bl.compare(formula, panel(), **errors)
+    assert both.table().ols.isna().all()
+    bl.report(both, tmp_path / "report.md")
+
+
+def test_the_checks_on_short_panels():
+    rng, (unit, year) = np.random.default_rng(0), np.divmod(np.arange(900), 3)
+    data = pd.DataFrame(
+        {"unit": unit, "year": year, "x": rng.normal(size=900), "e": rng.normal(size=900)}
+    )
+    assert bl.bayes("I(x + e + sin(unit)) ~ x | unit + year", data).check().ok
+    spreading = bl.ols(
+        "I(unit / 9 + e * exp(unit / 99)) ~ x | unit + year", data.sort_values("year")
+    )
+    assert "constant variance" in spreading.check().problems
+    assert "Not tested" in spreading.check()["autocorrelation"].message
+
+
+def test_a_treated_group_by_year_keeps_its_reference():
+    data = panel().assign(treated=lambda d: (d.unit < 20) * 1)
+    fit = bl.ols("y ~ treated:C(year, reference=2002) | unit + year", data, cluster="state")
+    both = bl.ols("y ~ treated * C(year, reference=2002) | unit + year", data, cluster="state")
+    close(fit.table(), both.table().loc[fit.coef.index])
+    assert fit.plot("coefficients", terms="year").axes[0].lines[1].get_ydata()[2] == 0
+    assert np.isfinite(
+        bl.ols("y ~ x + treated | unit", data).plot().axes[0].lines[0].get_ydata()
+    ).all()
+    staggered = data.assign(period=data.year - 2001 - data.unit % 3)
+    with pytest.warns(bl.BayeslinWarning, match="never treated"):
+        bl.ols("y ~ C(period, reference=-1) | unit + year", staggered)
+
+
 def test_an_event_study():
     data = panel().assign(period=lambda d: np.where(d.unit < 20, d.year - 2003, -1))
     fit = bl.ols("y ~ C(period, reference=-1) + x | unit + year", data, cluster="unit")

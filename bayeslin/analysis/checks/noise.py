@@ -101,6 +101,14 @@ def autocorrelation(
 ) -> Finding:
     if "counts" in regression.solution.roles:
         return Finding("autocorrelation", False, "Counted rows have no order.")
+    is_unordered = "order" not in regression.solution.roles
+    if is_unordered and sums.lagged[2] < sums.powers[0] / 4:
+        return Finding(
+            "autocorrelation",
+            False,
+            "Not tested, since neighbouring rows are mostly of different groups. To look along "
+            "time within each, pass order= and panel=.",
+        )
     basis, r = regression.basis, float(sums.lagged[0] / sums.powers[2])
     # Fitting draws r below zero, by up to rank/n when neighbouring rows have like predictors.
     beyond = max(r, -r - basis.rank / basis.df_resid, 0)
@@ -112,7 +120,8 @@ def autocorrelation(
             f" The rows are not in the order of {name}. To look along it, pass order={name!r}."
             for name in dates_out_of_order(regression.rows("check()"))[:1]
         )
-        return finding(False, f"{verdict} (r = {number(r, 2)} at lag 1).{unsorted}")
+        where = ", in the table's order" * bool(is_unordered and basis.absorbed_df)
+        return finding(False, f"{verdict} (r = {number(r, 2)} at lag 1{where}).{unsorted}")
     roles = regression.solution.roles
     errors = fit.se_kind
     remedy = (

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from bayeslin.analysis.checks.finding import CHANCE, Finding, other_noise
 from bayeslin.analysis.predictions import predict_block
@@ -62,8 +62,9 @@ def coverage(regression: AnyRegression, block: Block, observed: Array) -> Findin
     for level in (0.5, 0.95):
         lower, upper = predict_block(regression, block, level)[0][3:]
         held[level] = np.average((lower <= observed) & (observed <= upper), weights=block.shares)
-        # These rows were fitted, so their intervals are generous by about rank/n.
-        generous = regression.basis.rank / regression.basis.n * (1 - level)
+        # For a row that was fitted with leverage h, an interval is √((1 + h)/(1 − h)) too wide.
+        h = regression.basis.full_rank / regression.basis.n
+        generous = 2 * ndtr(ndtri((1 + level) / 2) * np.sqrt((1 + h) / (1 - h))) - 1 - level
         miss = max(level - held[level], held[level] - level - generous)
         if miss > 0.1 * (1 - level) + 0.015:
             z = (miss - 0.5 / len(block)) / np.sqrt(level * (1 - level) / len(block))

@@ -99,7 +99,7 @@ def shared_trend(regression: AnyRegression, sums: ResidualSums) -> Finding:
     rejected in them (Engle and Granger), or the fitted values follow a line that beats them.
     """
     basis, finding = regression.basis, partial(Finding, "shared trend")
-    r, level_r = sums.lagged / np.maximum([sums.powers[2], sums.spread[1, 0]], 1e-300)
+    r, level_r = sums.lagged[:2] / np.maximum([sums.powers[2], sums.spread[1, 0]], 1e-300)
     r += (sums.ends[:, 0] ** 2).sum() / 2 / sums.powers[2]  # as in Durbin and Watson's statistic
     level_r += (sums.ends[:, 1] ** 2).sum() / 2 / max(sums.spread[1, 0], 1e-300)
     gain, t = (values[0] for values in _curves(basis, sums))

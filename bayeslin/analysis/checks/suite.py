@@ -20,7 +20,7 @@ def check(*fits: AnyRegression) -> list[Finding]:
 
     def merged(own: Finding) -> Finding:
         other = of_least_squares.get(own.name, own)
-        if (other.message, other.remedy) == (own.message, own.remedy):
+        if own.message.endswith(other.message) and other.remedy == own.remedy:
             return own
         worse, better = (own, other) if own.problem and not other.problem else (other, own)
         titles = ("The posterior", "Least squares")[:: 1 if worse is own else -1]

@@ -39,7 +39,7 @@ class ResidualSums:
     """
 
     powers: Array  # Σe⁰ … Σe⁴, then Σ|e|
-    lagged: Array  # Σ eₜeₜ₋₁, and the same of the fitted value
+    lagged: Array  # see `_lagged`
     ends: Array  # the first and the last row's `_neighbours`
     curves: Array  # for each curve a: Σw·a², Σ√w·a·e, Σe²·w·a², Σe²·w
     curves_by_z: Array  # Σw·a·z: (curves, columns)
@@ -98,9 +98,9 @@ def _sum_residuals(regression: AnyRegression, own: Basis) -> ResidualSums:
     dense = regression.design.dense_columns
     count, crossed = len(curved_columns(regression)), crossed_columns(regression)
     columns = crossed[: max(count, MOST_CROSSED)]
-    stored_at = np.searchsorted(dense, columns) - len(dense)
+    stored_at = np.searchsorted(dense, columns := columns.astype(int)) - len(dense)
     root_weight, sigma = basis.total_weight**0.5, (basis.rss / basis.n) ** 0.5
-    means = (basis.root[0, columns] / root_weight * basis.centred)[:, None]
+    means = (basis.root[0, columns] / root_weight if basis.centred else 0 * columns)[:, None]
     sds = (basis.column_lengths[columns] / root_weight)[:, None]
     if absorption := regression.design.absorption:  # a curve is of the whole column
         sds = np.asarray(absorption.lengths)[columns - 1, None] / root_weight
@@ -127,6 +127,9 @@ def _sum_residuals(regression: AnyRegression, own: Basis) -> ResidualSums:
         )
         a = np.empty((4 + 2 * count, len(block)))
         a[0] = level
+        if absorption and block.absorbed:  # the spread may follow the effects too
+            fitted = block.absorbed.fitted()[-1] + block.y - residuals * sigma
+            a[0] = (fitted - np.asarray(absorption.means)[-1]) * root_weight / basis.tss**0.5
         a[1] = (times - start) / span - 0.5
         a[2] = level * level - 1
         a[3] = level * (level * level - 3)
@@ -140,7 +143,7 @@ def _sum_residuals(regression: AnyRegression, own: Basis) -> ResidualSums:
         watched = [0, 2, 3, *range(4, 4 + count)]
         of_curves = np.array([a @ counts, a2 @ counts, a @ size])[:, watched]
         of_z = [x.against(counts), x.holding(x.values**2).against(counts), x.against(size)]
-        neighbours, held_out = _neighbours(basis, block, e, level), influence.held_out**2
+        neighbours, held_out = _neighbours(block, e, a[0]), influence.held_out**2
         codes = (block.absorbed and block.absorbed.codes) or ()
         return ResidualSums(
             np.array(powers),
@@ -171,12 +174,13 @@ def _sum_residuals(regression: AnyRegression, own: Basis) -> ResidualSums:
     return sums
 
 
-def _neighbours(basis: Basis, block: Block, e: Array, level: Array) -> Array:
+def _neighbours(block: Block, e: Array, level: Array) -> Array:
     """e and the fitted value, then for each absorbed factor the row's level and its share of it."""
     table = [e, level]
     if block.absorbed and block.absorbed.codes:
         absorption = block.absorbed.absorption
-        for codes, weights in zip(block.absorbed.codes, absorption.crossing.weights, strict=True):
+        each = zip(block.absorbed.codes, absorption.crossing.weights, strict=True)
+        for codes, weights in sorted(each, key=lambda pair: -len(pair[1])):
             share = block.precision * absorption.weight_unit / weights[codes]
             table += [codes, np.sqrt(share / np.maximum(1 - share, 1e-6))]
     elif "group" in block.rows.extras:
@@ -189,12 +193,12 @@ def _neighbours(basis: Basis, block: Block, e: Array, level: Array) -> Array:
 
 
 def _lagged(table: Array, are_neighbours: Array | bool = True) -> Array:
-    """Σ eₜeₜ₋₁ and the same of the fitted value.
+    """Σ eₜeₜ₋₁, the same of the fitted value, and how many neighbours share their main level.
 
     Residuals of one absorbed level sum to 0, and the correlation which that causes is taken out.
     """
     later, earlier = table[:, 1:], table[:, :-1]
-    products = later[:2] * earlier[:2]
+    products = np.vstack([later[:2] * earlier[:2], (later[2:3] == earlier[2:3]).all(axis=0)])
     products[0] += ((later[2::2] == earlier[2::2]) * later[3::2] * earlier[3::2]).sum(axis=0)
     return np.asarray((products * are_neighbours).sum(axis=1))
 

@@ -37,8 +37,13 @@ def require_same_rows(fits: Mapping[str, AnyRegression]) -> bool:
         if own.responses != marks.responses or moved:
             raise BayeslinError(
                 f"{first} and {name} were fitted on different rows ({reference.basis.n:,} and "
-                f"{regression.basis.n:,} of them), or in a different order. Drop the rows that "
-                "either lacks, and fit both again."
+                f"{regression.basis.n:,} of them), or in a different order. "
+                + (
+                    "Give the rows that either lacks a weight of 0, so that they still supply lags,"
+                    if regression.design.formula.lags or reference.design.formula.lags
+                    else "Drop the rows that either lacks,"
+                )
+                + " and fit both again."
             )
         same_weights &= own.weights == marks.weights
     return same_weights

@@ -30,6 +30,8 @@ models = {
     "panel": bl.compare(
         "mpg ~ wt + lag(hp) | cyl + gear + am:vs", cars, order=True, weights="drat", se="HC1"
     ),
+    "groups": bl.compare("mpg ~ wt + (wt | cyl) + (1 | gear)", cars, **small),
+    "ar1": bl.compare(line, cars, noise="ar1", order=True),
     "ridge": bl.ridge("mpg ~ . - model", cars),
     "survey-ridge": bl.ridge(line, cars, sampling_weights="gear"),
     "exact": bl.bayes(line, cars, priors={"wt": bl.Normal(-5, 1)}, sigma=bl.HalfCauchy(2)),
