@@ -9,6 +9,7 @@ nav:
       - Choosing priors: priors.md
       - Reading a comparison: comparison.md
       - Uncertainty and checks: uncertainty.md
+      - Means, differences and effects: effects.md
       - Repeated measures and correlated noise: groups.md
       - Panels and time series: panels.md
       - Choosing a model: choosing.md

@@ -37,7 +37,9 @@ def counted(number: float, noun: str) -> str:
 def unknown(what: str, name: str, known: Iterable[str]) -> BayeslinError:
     """The error for a misspelt name, pointing to the nearest known one."""
     by_case = {candidate.casefold(): candidate for candidate in known}
-    nearest = difflib.get_close_matches(name.casefold(), by_case, n=1, cutoff=0.5)
+    alike = [each for each in by_case if each[:1] == name.casefold()[:1]]
+    nearest = difflib.get_close_matches(name.casefold(), by_case, n=1, cutoff=0.75)
+    nearest = nearest or difflib.get_close_matches(name.casefold(), alike, n=1, cutoff=0.65)
     if nearest:
         return BayeslinError(f"There is no {what} {name!r}. Did you mean {by_case[nearest[0]]!r}?")
     choices = listed(map(repr, by_case.values()), 12) or "none"

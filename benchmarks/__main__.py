@@ -4,7 +4,16 @@ import argparse
 import logging
 import warnings
 
-from benchmarks import bayesian, calibration, dependent, features, least_squares, panels, processes
+from benchmarks import (
+    bayesian,
+    calibration,
+    dependent,
+    effects,
+    features,
+    least_squares,
+    panels,
+    processes,
+)
 from benchmarks.harness import run
 
 GROUPS = {
@@ -13,6 +22,7 @@ GROUPS = {
     "robust": least_squares.robust,
     "panels": panels.panels,
     "dependent": dependent.dependent,
+    "effects": effects.effects,
     "features": features.features,
     "interfaces": features.interfaces,
     "bayesian": bayesian.in_process,

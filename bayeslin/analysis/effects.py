@@ -4,8 +4,8 @@ Each is a linear function of the coefficients: the change in a design row, avera
 So the average is taken first, and the interval after.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import date
 from itertools import product
 from typing import Any
@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from bayeslin.analysis.regression import AnyRegression
+from bayeslin.analysis.scales import Inverse, log_base
 from bayeslin.arrays import Array
 from bayeslin.design.binding import with_column
 from bayeslin.design.formula.contrasts import as_labels, find_level
 from bayeslin.design.formula.evaluation import days_at, zone_key
-from bayeslin.design.formula.expressions import variables
+from bayeslin.design.formula.expressions import Expression, Learned, Variable, variables
 from bayeslin.design.formula.functions import STEP
 from bayeslin.design.groups import distinct, members
 from bayeslin.design.model_spec import Design
@@ -25,6 +26,7 @@ from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError, listed, unknown
 from bayeslin.io.columns import Column, Labels, Level, level_order
 from bayeslin.io.opening import open_dataset
+from bayeslin.moments.basis import Basis
 from bayeslin.moments.inference import Estimates
 from bayeslin.moments.linear_functions import LinearFunctions
 from bayeslin.parallel import add_by_key
@@ -35,14 +37,58 @@ type Summed = Callable[[Mapping[str, Column], Block, Array], Array]
 
 
 @dataclass(frozen=True)
-class Effects:
+class Over:
+    """The rows or `grid` to average over, within `by`, with columns set `at` some values."""
+
+    rows: Rows
+    at: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    by: str | None = None
+    is_single: bool = True  # no groups, and no list of values
+    grid: Block | None = None
+
+    @classmethod
+    def of(cls, rows: Rows, at: Any, by: Any) -> "Over":
+        if not isinstance(by, str | None):
+            raise BayeslinError(f"by= takes one column's name, not {by!r}. Set others with at=.")
+        if not isinstance(at, Mapping | None):
+            raise BayeslinError("at= takes columns and values, as in at={'z': [0, 1]}.")
+        formula = rows.design.formula
+        if formula.groups and by in formula.grouping_columns and by not in formula.predictors:
+            raise BayeslinError(
+                f"Slopes, contrasts and means are for the average {by}. For each one's own, add "
+                f"group_effects({by!r}) to the coefficients, or use predict."
+            )
+        each = (at or {}).items()
+        given = {
+            predictor(rows.design, n, True): [v] if np.ndim(v) == 0 else list(v) for n, v in each
+        }
+        return cls(rows, given, by, by is None and all(np.ndim(v) == 0 for _, v in each))
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Linear functions by key. Each of `rows` weighs the columns of [1, X], and adds a constant."""
+
     keys: list[tuple[Any, ...]]
     key_names: list[str]
-    estimates: Estimates
-    is_single: bool  # no groups, and no list of values
+    rows: Array
+    is_single: bool
+
+    def functions(self, basis: Basis) -> LinearFunctions:
+        return LinearFunctions(basis, basis.lift(self.rows.T[:-1][basis.coefficient_columns]))
+
+    def estimates(self, regression: AnyRegression, level: float) -> Estimates:
+        value, se, lower, upper = regression.estimate(self.functions(regression.basis), level)
+        constant = self.rows[:, -1]
+        return Estimates(value + constant, se, lower + constant, upper + constant)
+
+    def table(self, regression: AnyRegression, level: float) -> dict[str, Array]:
+        """The estimates, with the fit's own measure of how surely each is not 0."""
+        found, functions = self.estimates(regression, level), self.functions(regression.basis)
+        return found._asdict() | regression.inference.evidence(functions, found, self.rows[:, -1])
 
 
-def _predictor(design: Design, name: str, is_fixed: bool = False) -> str:
+def predictor(design: Design, name: str, is_fixed: bool = False) -> str:
     if not isinstance(name, str):
         raise BayeslinError(f"Name one column at a time, as text, and not {name!r}.")
     names = design.array_names or design.formula.predictors
@@ -129,7 +175,7 @@ def fix_columns(
 
 
 @np.errstate(all="ignore")
-def _summed_rows(
+def summed_rows(
     design: Design,
     columns: Mapping[str, Column],
     block: Block,
@@ -149,12 +195,38 @@ def _summed_rows(
     return total
 
 
-def slope(
-    regression: AnyRegression, rows: Rows, name: str, at: Any, by: str | None, level: float
-) -> Effects:
-    """The mean of ∂ŷ/∂x, through every term that x enters."""
+def is_logged(design: Design, name: str) -> bool:
+    """Whether every appearance of a column is inside a log."""
+
+    def is_bare(node: Expression) -> bool:
+        if isinstance(node, Variable) or log_base(node):
+            return isinstance(node, Variable) and node.name == name
+        inner = (node.argument,) if isinstance(node, Learned) else getattr(node, "arguments", ())
+        return any(map(is_bare, inner))
+
+    items = (*design.formula.factors.values(), *design.formula.offsets)
+    return not design.array_names and not any(map(is_bare, items))
+
+
+def _on_response_scale(
+    regression: AnyRegression, columns: Mapping[str, Column], block: Block, counts: Array
+) -> Array:
+    """As `summed_rows`, for the tangent of each row's back-transformed prediction."""
+    design, inverse = regression.design, Inverse.of(regression.design)
+    if design.absorption:
+        raise BayeslinError('Under absorbed effects, use scale="percent", or leave scale out.')
+    z, offset = design.matrix(columns, len(counts), None, block.rows.locate, response=False)
+    fitted = z.times(np.append(design.by_column(np.nan_to_num(regression.inference.coef)), 0))
+    slopes = inverse.slope(whole := fitted + (0 if offset is None else offset))
+    total = z.against(counts * slopes)
+    total[-1] = counts @ (inverse(whole) - slopes * fitted)
+    return total
+
+
+def slope(regression: AnyRegression, over: Over, name: str, scale: str = "model") -> Targets:
+    """The mean of ∂ŷ/∂x, through every term that x enters. An "elasticity" is of ∂log ŷ/∂log x."""
     design = regression.design
-    name = _predictor(design, name)
+    name = predictor(design, name)
     if design.kinds.get(name) in ("label", "boolean") or factor_levels(design, name):
         raise BayeslinError(f"{name} is a factor, so it has no slope. Use contrast({name!r}, ...).")
     smooth = [f for label, f in design.formula.factors.items() if label not in design.codings]
@@ -166,68 +238,65 @@ def slope(
 
     def summed(columns: Mapping[str, Column], block: Block, counts: Array) -> Array:
         x = get_column(design, columns, name).astype(float)
+        if scale == "elasticity":
+            counts = counts * x * np.log(log_base(design.formula.response) or np.nan)
+        if scale == "response":  # the inverse has used the complex step, so take a real one
+            step = 1e-5 * np.where(x, np.abs(x), 1) if is_logged(design, name) else 1e-5 * spread
+            up, down = (set_column(design, columns, name, x + s * step) for s in (1, -1))
+            each = (
+                _on_response_scale(regression, c, block, counts / (2 * step)) for c in (up, down)
+            )
+            return np.subtract(*each)
 
         def derivative(step: float) -> Array:
             moved = set_column(design, columns, name, x + 1j * step)
-            return _summed_rows(design, moved, block, counts, None, complex) / step
+            return summed_rows(design, moved, block, counts, None, complex) / step
 
         total = derivative(STEP)
         if np.abs(total).max() > 1e15 and not np.allclose(total, derivative(2 * STEP), atol=0):
             total[:] = np.nan  # a true derivative does not depend on the step
         return total
 
-    return _average(regression, rows, summed, f"The slope in {name}", at, by, level)
+    spread = 1.0
+    if scale == "response":
+        low, high = regression.domain.ranges["X" if design.array_names else name]
+        spread = float(
+            np.ravel(high - low)[design.array_names.index(name) if design.array_names else 0]
+        )
+    return average(over, summed, f"The slope in {name}")
+
+
+def reference_level(design: Design, name: str) -> Level:
+    if (levels := factor_levels(design, name)) is None:
+        raise BayeslinError(f"{name} has no reference level. Give the other value as vs=.")
+    return next(c.levels[c.reference] for c in design.codings.values() if c.levels is levels)
 
 
 def contrast(
-    regression: AnyRegression,
-    rows: Rows,
-    name: str,
-    value: Any,
-    vs: Any,
-    at: Any,
-    by: str | None,
-    level: float,
-) -> Effects:
+    regression: AnyRegression, over: Over, name: str, value: Any, vs: Any, scale: str = "model"
+) -> Targets:
     """The mean prediction with every row set to `value`, less that with every row set to `vs`."""
     design, shift = regression.design, regression.basis.shift
-    name = _predictor(design, name)
-    if vs is None:
-        if (levels := factor_levels(design, name)) is None:
-            raise BayeslinError(f"{name} has no reference level. Give the other value as vs=.")
-        vs = next(c.levels[c.reference] for c in design.codings.values() if c.levels is levels)
-    if name in (at or ()):
+    name = predictor(design, name)
+    vs = reference_level(design, name) if vs is None else vs
+    if name in over.at:
         raise BayeslinError(f"{name} is what the contrast changes, so at= cannot fix it.")
     sides = [{name: _setting(design, name, side)} for side in (value, vs)]
 
     def summed(columns: Mapping[str, Column], block: Block, counts: Array) -> Array:
         changed = (fix_columns(design, columns, len(counts), side) for side in sides)
-        return np.subtract(*(_summed_rows(design, side, block, counts, shift) for side in changed))
+        if scale == "response":
+            return np.subtract(*(_on_response_scale(regression, c, block, counts) for c in changed))
+        return np.subtract(*(summed_rows(design, side, block, counts, shift) for side in changed))
 
-    return _average(regression, rows, summed, f"The contrast in {name}", at, by, level)
+    return average(over, summed, f"The contrast in {name}")
 
 
-def _average(
-    regression: AnyRegression,
-    rows: Rows,
-    summed: Summed,
-    what: str,
-    at: Any,
-    by: str | None,
-    level: float,
-) -> Effects:
-    design, basis = regression.design, regression.basis
-    if not isinstance(by, str | None):
-        raise BayeslinError(f"by= takes one column's name, not {by!r}. Set others with at=.")
-    if not isinstance(at, Mapping | None):
-        raise BayeslinError("at= takes columns and values, as in at={'z': [0, 1]}.")
-    given = {
-        _predictor(design, n, True): [v] if np.ndim(v) == 0 else list(v)
-        for n, v in (at or {}).items()
-    }
-    grid = list(product(*given.values()))
+def average(over: Over, summed: Summed, what: str) -> Targets:
+    rows, by, design = over.rows, over.by, over.rows.design
+    points = list(product(*over.at.values()))
     settings = [
-        {n: _setting(design, n, v) for n, v in zip(given, point, strict=True)} for point in grid
+        {n: _setting(design, n, v) for n, v in zip(over.at, p, strict=True)} for p in points
     ]
     if by is not None and by not in (design.array_names or ()):
         rows = with_column(rows, by)
@@ -243,25 +312,21 @@ def _average(
             )
         return sums
 
-    sums = rows.absorbing(None).reduce(work, add_by_key, None)  # the effects cancel
+    # Absorbed effects cancel in a difference.
+    sums = work(over.grid) if over.grid else rows.absorbing(None).reduce(work, add_by_key, None)
     declared = factor_levels(design, by) if by else None
-    ordered = declared or sorted(sums, key=level_order)
-    groups = [group for group in ordered if group in sums]
-    if not groups or not grid:
+    groups = [group for group in declared or sorted(sums, key=level_order) if group in sums]
+    if not groups or not points:
         raise BayeslinError(f"{what} has no rows to average over. Check by= and at=.")
     totals = np.vstack([sums[group] for group in groups])
     if not np.isfinite(totals).all():
         raise BayeslinError(
             f"{what} is undefined or infinite at some rows. Choose values with at=."
         )
-    means = totals[:, :-1] / totals[:, -1:]
-    functions = LinearFunctions(basis, basis.lift(means.T[:-1][basis.coefficient_columns]))
-    value, se, lower, upper = regression.estimate(functions, level)
-    offset = means[:, -1]
-    keys = [(*([group] if by else []), *point) for group in groups for point in grid]
-    estimates = Estimates(value + offset, se, lower + offset, upper + offset)
-    is_single = by is None and all(np.ndim(v) == 0 for v in (at or {}).values())
-    return Effects(keys, [*filter(None, [by]), *given], estimates, is_single)
+    keys = [(*([group] if by else []), *point) for group in groups for point in points]
+    return Targets(
+        keys, [*filter(None, [by]), *over.at], totals[:, :-1] / totals[:, -1:], over.is_single
+    )
 
 
 def _groups(design: Design, block: Block, by: str | None) -> list[tuple[Any, Any]]:

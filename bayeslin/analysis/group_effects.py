@@ -13,7 +13,7 @@ from bayeslin.design.group_terms import GroupFactor
 from bayeslin.design.grouping import Grouping
 from bayeslin.design.matrix import Matrix
 from bayeslin.design.model_spec import Design
-from bayeslin.errors import BayeslinError, unknown
+from bayeslin.errors import BayeslinError, listed, unknown
 from bayeslin.moments.inference import Estimates, Noise
 from bayeslin.moments.linear_functions import LinearFunctions
 
@@ -29,10 +29,10 @@ def group_effects(
         raise BayeslinError(
             "The model has no groups. They are written as y ~ x + (1 | g), or y ~ x | g."
         )
-    by_name = {
-        ":".join(order): f for f, g in enumerate(groupings) for order in (g.names[::-1], g.names)
-    }
+    by_name = {grouping.name: f for f, grouping in enumerate(groupings)}
     name = groupings[0].name if name is None and len(groupings) == 1 else name
+    if name is None:
+        raise BayeslinError(f"Name one of the groupings, {listed(g.name for g in groupings)}.")
     if (known := Design.spelling(name, by_name)) is None:
         raise unknown("grouping", str(name), [each.name for each in groupings])
     f = by_name[known]

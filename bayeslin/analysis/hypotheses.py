@@ -8,23 +8,26 @@ from typing import Any
 
 import numpy as np
 
+from bayeslin.analysis.effects import Targets
 from bayeslin.analysis.regression import AnyRegression, Regression
 from bayeslin.arrays import Array
 from bayeslin.bayesian.posterior import PosteriorInference
+from bayeslin.design.formula.functions import FUNCTIONS
 from bayeslin.design.model_spec import Design
 from bayeslin.errors import BayeslinError, unknown
 from bayeslin.least_squares.inference import FTest, LeastSquares
 from bayeslin.moments.linear_functions import LinearFunctions
 
 _NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?!\w)")
-_SIGN = re.compile(r"[<>=]=?|[-+*/()&|,]|(?:and|or)\b")
+_SIGN = re.compile(r"[<>=]=?|!=|\*\*|[-+*/()&|,^]|(?:and|or|not)\b")
+_FUNCTION = re.compile(r"(?:np\.)?(\w+)(?=\s*\()")
 _WORD = re.compile(r"`[^`]*`|[\w.]+(?:\((?:[^()]|\([^()]*\))*\))?(?:\[[^\]]*\])?")
 _NAME = re.compile(rf"(?:{_WORD.pattern})(?::(?:{_WORD.pattern}))*")
 _GOES_ON = re.compile(r"[\w\[(:.]")
-_PYTHON = {"=": "==", "&": "and", "|": "or"}
+_PYTHON = {"=": "==", "&": "and", "|": "or", "^": "**"}
 
 
-def _parse(text: str, names: Sequence[str]) -> ast.expr:
+def parse(text: str, names: Sequence[str]) -> ast.expr:
     """Names may hold any sign, so they are matched first, longest first, and become _0, _1, …"""
     if not isinstance(text, str):
         raise BayeslinError(f"Write the expression as text, such as 'a - b', not {text!r}.")
@@ -39,52 +42,50 @@ def _parse(text: str, names: Sequence[str]) -> ast.expr:
             words.append(_PYTHON.get(name, name))
         else:
             name = found.group() if (found := _NAME.match(rest)) else rest
-            words.append(f"_{names.index(_meant(name, names))}")
+            call = _FUNCTION.match(rest)
+            if (known := Design.spelling(name, names)) is not None:
+                words.append(f"_{names.index(known)}")
+            elif call and call[1] in FUNCTIONS:
+                name = call.group()
+                words.append(call[1])
+            else:
+                raise unknown("coefficient", name, names)
         rest = rest[len(name) :].lstrip()
     try:
         return ast.parse(" ".join(words), mode="eval").body
     except (SyntaxError, RecursionError, MemoryError):
-        raise _not_linear(text) from None
+        raise NotLinear(text) from None
 
 
-def _meant(typed: str, names: Sequence[str]) -> str:
-    """The coefficient, however it is spaced, and whichever way round an interaction is written."""
-    reordered = (name for name in names if sorted(name.split(":")) == sorted(typed.split(":")))
-    if (name := Design.spelling(typed, names) or next(reordered, None)) is None:
-        raise unknown("coefficient", typed, names)
-    return name
+class NotLinear(BayeslinError):
+    def __init__(self, text: str) -> None:
+        super().__init__(f"Cannot read {text!r} as a sum of coefficients, such as 'a - 2*b'.")
 
 
-def _not_linear(text: str) -> BayeslinError:
-    return BayeslinError(f"Cannot read {text!r} as a sum of coefficients, such as 'a - 2*b'.")
-
-
-def _form(node: ast.expr, size: int, text: str) -> Array:
+def linear_form(node: ast.expr, size: int, text: str) -> Array:
     """The weight of each coefficient, and last the constant."""
     match node:
-        case ast.Name(id=placeholder):
+        case ast.Name(id=placeholder) if int(placeholder[1:]) < size:
             return np.eye(1, size + 1, int(placeholder[1:])).ravel()
         case ast.Constant(value=int(value) | float(value)) if value < 1e300:
             return np.append(np.zeros(size), float(value))
-        case ast.UnaryOp(op=sign, operand=operand):
-            return _form(operand, size, text) * (-1 if isinstance(sign, ast.USub) else 1)
+        case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
+            return linear_form(operand, size, text) * (-1 if isinstance(sign, ast.USub) else 1)
         case ast.BinOp(op=ast.Add() | ast.Sub()):
             total = np.zeros(size + 1)  # a loop, as a long sum would be too deep to recurse on
             while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
-                total += _form(node.right, size, text) * (1 if isinstance(node.op, ast.Add) else -1)
+                total += linear_form(node.right, size, text) * (
+                    1 if isinstance(node.op, ast.Add) else -1
+                )
                 node = node.left
-            return total + _form(node, size, text)
+            return total + linear_form(node, size, text)
         case ast.BinOp(left=left, op=sign, right=right):
-            a, b = _form(left, size, text), _form(right, size, text)
+            a, b = linear_form(left, size, text), linear_form(right, size, text)
             if isinstance(sign, ast.Mult) and not (a[:-1].any() and b[:-1].any()):
                 return np.asarray(b * a[-1] if b[:-1].any() else a * b[-1])
             if isinstance(sign, ast.Div) and not b[:-1].any() and b[-1]:
                 return np.asarray(a / b[-1])
-    raise _not_linear(text)
-
-
-def combination(text: str, names: Sequence[str]) -> Array:
-    return _form(_parse(text, names), len(names), text)
+    raise NotLinear(text)
 
 
 def equations(text: str, names: Sequence[str]) -> list[Array]:
@@ -98,18 +99,18 @@ def equations(text: str, names: Sequence[str]) -> list[Array]:
                 return _differences(node, len(names), text)
             case ast.Compare():
                 raise BayeslinError(f"{text!r} is not an equation, such as 'a = b'.")
-        return [_form(node, len(names), text)]
+        return [linear_form(node, len(names), text)]
 
-    return read(_parse(text, names))
+    return read(parse(text, names))
 
 
 def _differences(chain: ast.Compare, size: int, text: str) -> list[Array]:
     """Each side less the next."""
-    sides = (_form(side, size, text) for side in (chain.left, *chain.comparators))
+    sides = (linear_form(side, size, text) for side in (chain.left, *chain.comparators))
     return [left - right for left, right in pairwise(sides)]
 
 
-def inequalities(text: str, names: Sequence[str]) -> list[list[Array]]:
+def inequalities(event: ast.expr, text: str, names: Sequence[str]) -> list[list[Array]]:
     """Alternatives, each a list of forms that must all be negative."""
 
     def read(node: ast.expr) -> list[list[Array]]:
@@ -121,25 +122,30 @@ def inequalities(text: str, names: Sequence[str]) -> list[list[Array]]:
             case ast.Compare(ops=signs) if not any(isinstance(sign, ast.Eq) for sign in signs):
                 pairs = zip(_differences(node, len(names), text), signs, strict=True)
                 return [[d if isinstance(sign, ast.Lt | ast.LtE) else -d for d, sign in pairs]]
-        raise BayeslinError(
-            f"{text!r} is not an inequality, such as 'a > 0', '-1 < a < 1' or 'a > 0 and b > a'."
-        )
+        raise NotLinear(text)
 
-    return read(_parse(text, names))
+    return read(event)
 
 
 def functions_of(regression: AnyRegression, forms: Array) -> LinearFunctions:
+    return targets_of(regression, forms).functions(regression.basis)
+
+
+def targets_of(regression: AnyRegression, forms: Array) -> Targets:
     """A form that names no dropped coefficient is read in the model without them."""
     basis, weights = regression.basis, forms[:, :-1].T.copy()
     if len(dropped := regression.inference.dropped):
         silent = ~weights[dropped].any(axis=0)
         aliases = basis.aliases[:, np.isin(basis.aliased, dropped)]
         weights[np.ix_(dropped, silent)] = aliases.T @ weights[np.ix_(basis.solved, silent)]
-    return LinearFunctions(basis, basis.lift(weights))
+    return Targets([], [], np.column_stack([basis.by_column(weights).T, forms[:, -1]]), False)
 
 
-def probability(regression: Regression[PosteriorInference], event: str) -> float:
-    posterior, alternatives = regression.inference, inequalities(event, regression.design.names)
+def probability(regression: Regression[PosteriorInference], event: str, node: ast.expr) -> float:
+    posterior, alternatives = (
+        regression.inference,
+        inequalities(node, event, regression.design.names),
+    )
     forms = np.array([form for alternative in alternatives for form in alternative])
     if not forms[:, :-1].any(axis=1).all():
         raise BayeslinError(f"Each inequality in {event!r} must name a coefficient, as in 'a > 0'.")

@@ -1,18 +1,24 @@
 """Predictions for new rows, and the fitted values of the old."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
 from bayeslin.analysis.regression import AnyRegression
+from bayeslin.analysis.scales import RESPONSE_COLUMNS, Inverse
 from bayeslin.arrays import Array
 from bayeslin.design.binding import bind_new
+from bayeslin.design.group_terms import AVERAGE, NEW
+from bayeslin.design.row_mask import ANY_CAUSE
 from bayeslin.design.rows import Block, Rows
-from bayeslin.errors import counted, warn
+from bayeslin.errors import counted, listed, warn
 from bayeslin.least_squares.solving import precise_residuals
-from bayeslin.moments.inference import Noise
+from bayeslin.moments.inference import Noise, Prediction
 from bayeslin.moments.linear_functions import LinearFunctions
 from bayeslin.render.numbers import number
+
+INESTIMABLE, NEW_GROUP, NO_GROUP = "\0inestimable", "\0new group", "\0no group"
 
 
 def predict_block(regression: AnyRegression, block: Block, level: float) -> tuple[Array, Array]:
@@ -59,21 +65,43 @@ class Predicted(NamedTuple):
 
     values: Array
     extrapolated: Array
-    inestimable: int
+    counts: Counter[str]  # of the rows that call for a note, by its cause
 
 
-def predict_all(regression: AnyRegression, block: Block, level: float) -> Predicted:
+def predicted_columns(scale: str) -> tuple[str, ...]:
+    return RESPONSE_COLUMNS if scale == "response" else Prediction._fields
+
+
+def predict_all(
+    regression: AnyRegression, block: Block, level: float, scale: str = "model"
+) -> Predicted:
     size, kept = block.rows.chunk.size, block.rows.kept
     values, leverage = predict_block(regression, block, level)
     outside = regression.domain.excludes(block, leverage) if len(block) else leverage > 0
     inestimable = int(np.isinf(leverage).sum())
     if len(regression.basis.aliased):  # a prior may determine what the data do not
         inestimable = int((np.isinf(leverage) & np.isnan(values[1])).sum())
+    counts, noise = (
+        Counter({INESTIMABLE: inestimable, **block.rows.dropped}),
+        regression.inference.noise(block),
+    )
+    if noise.levels:
+        codes = np.array(noise.levels[::2])
+        counts |= {
+            NEW_GROUP: int((codes == NEW).any(axis=0).sum()),
+            NO_GROUP: int((codes == AVERAGE).any()),
+        }
+    if scale == "response":
+        basis = regression.basis
+        variances = regression.inference.noise_variance(LinearFunctions(basis, block.x), noise)
+        values = Inverse.of(regression.design).of_predictions(
+            values, variances, basis.df_resid, level
+        )
     if kept is None:
-        return Predicted(values, outside, inestimable)
-    every, flags = np.full((5, size), np.nan), np.zeros(size, dtype=bool)
+        return Predicted(values, outside, counts)
+    every, flags = np.full((len(values), size), np.nan), np.zeros(size, dtype=bool)
     every[:, kept], flags[kept] = values, outside
-    return Predicted(every, flags, inestimable)
+    return Predicted(every, flags, counts)
 
 
 def predictive_sd(regression: AnyRegression, X: Array) -> Array:
@@ -87,8 +115,15 @@ def predictive_sd(regression: AnyRegression, X: Array) -> Array:
     return bind_new(regression.design, X, {}).collect(work, basis.shift)
 
 
-def prediction_notes(regression: AnyRegression, rows: Rows, inestimable: int) -> list[str]:
-    found = list(rows.source.notes)
+def prediction_notes(
+    regression: AnyRegression, rows: Rows, counts: Counter[str], scale: str
+) -> list[str]:
+    found, inestimable = list(rows.source.notes), counts[INESTIMABLE]
+    causes = [f"{n:,} with {c}" for c, n in counts.items() if c != ANY_CAUSE and c[0] != "\0"]
+    if causes:
+        found.append(
+            f"The predictions are NaN for {counted(counts[ANY_CAUSE], 'row')}: {listed(causes)}."
+        )
     if np.isinf(regression.domain.leverage):
         sampled = ", in a sample of them" * bool(regression.design.array_names)
         found.append(
@@ -99,18 +134,35 @@ def prediction_notes(regression: AnyRegression, rows: Rows, inestimable: int) ->
                 else "is unknown, and false."
             )
         )
-    if regression.design.transforms_response:
+    if regression.design.transforms_response and scale == "model":
         found.append(f"The predictions are on the scale of {regression.design.response}.")
-    found += filter(None, [_unknown_bounds(regression)[1]])
-    if rows.builder.mask.lagged:
-        found.append("Lags are found among the rows given, so a row with none before it is NaN.")
-    if regression.design.formula.groups:
-        found.append(
-            "A known group has its own effect, and a new one the spread between groups. Without "
-            "the group's column, the mean is that over all groups."
+    elif regression.design.transforms_response:
+        exists = (
+            Inverse.of(regression.design).has_mean
+            and "student" not in regression.inference.noise_model
         )
-    if regression.design.absorption and regression.design.absorption.veto:
-        found.append("A row is NaN if its level was dropped from the fit as a singleton.")
+        found.append(
+            f"The mean takes the noise in {regression.design.response} to be normal."
+            if exists
+            else "The mean is NaN, since none exists under this transform and noise."
+        )
+    if not regression.basis.df_resid and regression.inference.interval_kind != "credible":
+        found.append("With no rows to spare, least squares has no intervals.")
+    found += filter(None, [_unknown_bounds(regression)[1]])
+    if counts[NEW_GROUP]:
+        found.append(
+            f"The fit never saw the group of {counted(counts[NEW_GROUP], 'row')}. Such a group has "
+            "no effect, and its intervals carry the spread between groups."
+        )
+    if counts[NO_GROUP]:
+        absent = [
+            n for n in regression.design.formula.grouping_columns if n not in rows.source.kinds
+        ]
+        found.append(
+            f"The rows have no column {listed(absent)}, so the mean is over all its groups."
+        )
+    if (dependence := regression.inference.dependence) and not dependence.factors:
+        found.append("A prediction does not use the noise of the rows before it.")
     if "weights" in regression.solution.roles and "weights" not in rows.builder.mask.roles:
         mean = number(regression.basis.mean_weight)
         found.append(f"No weights were given, so each new observation has the mean weight, {mean}.")

@@ -18,6 +18,7 @@ from bayeslin.design.binding import ModelFrame, bind
 from bayeslin.design.formula.parser import parse_formula
 from bayeslin.design.rows import Rows
 from bayeslin.errors import BayeslinError, require_choice, require_whole
+from bayeslin.foreign import naming_options
 from bayeslin.least_squares.cross_validation import held_out_scores
 from bayeslin.least_squares.folds import Folds, plan_folds
 from bayeslin.reporting.notes import dropped_note
@@ -55,6 +56,7 @@ def _has_lags(formula: Any) -> bool:
     return isinstance(formula, str) and bool(parse_formula(formula).lags)
 
 
+@naming_options
 def cross_validate(
     formula: Any,
     data: Any = None,
@@ -91,6 +93,7 @@ def cross_validate(
     return CrossValidation(rows, plan, notes, *figures)
 
 
+@naming_options
 def select_degree(
     formula: str,
     data: Any,
@@ -132,8 +135,11 @@ def select_degree(
     return DegreeSelection(rows, plan, fit.notes + choice.notes, fit, rule, choice)
 
 
+@naming_options
 def anova(*fits: Fit, kind: int = 2) -> DataFrame:
     """`df`, `sum_sq`, `f` and `p`, for each term of one fit or for each step between nested fits.
+
+    One fit's terms also have `partial_eta2`.
 
     kind: 1 adds the terms in order, 2 adds each to all that do not contain it, and 3 tests each
         at the unweighted mean of other factors, however they were coded.
@@ -157,9 +163,14 @@ def anova(*fits: Fit, kind: int = 2) -> DataFrame:
         )
         lines = dict(zip(names, steps, strict=True))
     table = labelled.records({name: line._asdict() for name, line in lines.items()})
+    if len(fits) == 1:  # a term's share of what it and the noise account for
+        noise = table.f * 0 + fits[0]._regression.inference.residual_variance * fits[0].df_resid
+        noise = table.df_resid * table.sum_sq / (table.f * table.df) if is_dependent else noise
+        table["partial_eta2"] = table.sum_sq / (table.sum_sq + noise)
     return table if is_dependent else table.drop(columns="df_resid")
 
 
+@naming_options
 def rank_models(models: Mapping[str, Any], *, bayes_factors: bool = False) -> DataFrame:
     """Models of the same rows, best first, by leave-one-out prediction.
 

@@ -7,6 +7,7 @@ from bayeslin.design.binding import bind
 from bayeslin.design.group_terms import learn_factors
 from bayeslin.design.rows import Rows
 from bayeslin.errors import BayeslinError, require_choice
+from bayeslin.foreign import naming_options
 from bayeslin.least_squares.autocorrelation import require_time_order
 from bayeslin.least_squares.generalised import GeneralisedLeastSquares
 from bayeslin.least_squares.solving import solve
@@ -19,6 +20,7 @@ from bayeslin.results.dependent import DependentFit
 MOST_COEFFICIENTS = 1_000
 
 
+@naming_options
 def mixed(
     formula: str,
     data: Any,
@@ -48,6 +50,7 @@ def mixed(
     return fit_dependent(*solve_dependent(frame.rows(), False, singular), method)._announced()
 
 
+@naming_options
 def gls(
     formula: Any,
     data: Any = None,

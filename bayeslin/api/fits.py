@@ -18,6 +18,7 @@ from bayeslin.api.options import (
 )
 from bayeslin.design.binding import bind
 from bayeslin.errors import BayeslinError
+from bayeslin.foreign import naming_options
 from bayeslin.least_squares.ridge import Ridge
 from bayeslin.least_squares.sandwich import heteroskedastic
 from bayeslin.least_squares.solving import solve
@@ -28,6 +29,7 @@ from bayeslin.results.posterior import Posterior
 from bayeslin.results.ridge import RidgeFit
 
 
+@naming_options
 def ols(
     formula: Any,
     data: Any = None,
@@ -82,9 +84,9 @@ def _both(
     options: dict[str, Any] = {"missing": missing, "also": choice.scale, "in_steps": choice.is_ar1}
     frame = bind(*model[:2], roles | errors.roles, intercept=model[2], **options)
     if choice.is_dependent(frame, errors):
-        both = solve_dependent(frame.rows(), choice.is_ar1, singular)
+        both = solve_dependent(frame.rows(known=choice.known), choice.is_ar1, singular)
         return lambda: fit_dependent(*both), Posterior(choice.fit_dependent(*both))
-    rows = frame.rows()
+    rows = frame.rows(known=choice.known)
     specification = choice.specify(frame, rows, errors)
     errors.require_room(rows)
     solution = solve(rows, singular)
@@ -98,6 +100,7 @@ def _both(
     return lambda: Fit(Regression(solution, fit)), posterior
 
 
+@naming_options
 def bayes(
     formula: Any,
     data: Any = None,
@@ -109,6 +112,7 @@ def bayes(
     noise: str = "normal",
     noise_scale: str | None = None,
     group_sd: Any = None,
+    prior_only: bool = False,
     draws: int = 1000,
     chains: int = 4,
     seed: int | None = None,
@@ -126,7 +130,9 @@ def bayes(
     """The posterior of y = Xw + ε, for a formula and its data, or for arrays as `bayes(X, y)`.
 
     priors: "weak" (the default, or "independent" if there are no more rows than coefficients),
-        "reference", "independent", one prior for every slope, or a mapping from terms to priors.
+        "reference", "independent", one prior for every slope, a mapping from terms to priors, or
+        an earlier posterior of the same terms.
+    prior_only: leave the data out, so as to see what the priors imply.
     sigma: the prior on σ.
     engine: "exact" for Normal and flat priors, "pymc" for any, or "auto" for exact if it applies.
     noise: "normal", "student" for outliers, or "ar1" for rows in time order, as in `gls`.
@@ -144,7 +150,7 @@ def bayes(
             'A posterior has no "pinv". To keep aliased columns, use priors="independent".'
         )
     choice = choose_posterior(
-        priors, sigma, engine, noise, noise_scale, draws, chains, seed, group_sd
+        priors, sigma, engine, noise, noise_scale, draws, chains, seed, group_sd, prior_only
     )
     roles = {"weights": weights, "counts": counts, "sampling_weights": sampling_weights}
     roles |= {"order": order, "panel": panel}
@@ -189,10 +195,13 @@ def compare(
     roles = {"weights": weights, "counts": counts, "sampling_weights": sampling_weights}
     roles |= {"order": order, "panel": panel}
     errors, choice = choose_covariance(se, cluster, lags, roles), choose_posterior(**bayesian)
+    if choice.prior_only:
+        raise BayeslinError("compare needs a posterior. For the prior alone, use bl.bayes.")
     fit, posterior = _both((formula, data, intercept), roles, errors, choice, missing, singular)
     return Comparison(fit()._announced(), posterior._announced())
 
 
+@naming_options
 def ridge(
     formula: Any,
     data: Any = None,

@@ -8,14 +8,17 @@ from bayeslin.bayesian.dependent.spreads import Spreads, require_spread_priors
 from bayeslin.bayesian.draws import Sampling
 from bayeslin.bayesian.engines import fit_dependent_posterior, fit_posterior
 from bayeslin.bayesian.mcmc.reweighting import require_few_rows
-from bayeslin.bayesian.model import Specification
+from bayeslin.bayesian.model import Earlier, Specification
 from bayeslin.bayesian.noise import scale_names, with_scale
 from bayeslin.bayesian.posterior import PosteriorInference
 from bayeslin.bayesian.presets import MOST_COEFFICIENTS, build_model, specify
+from bayeslin.bayesian.prior_only import PriorOnly
 from bayeslin.design.binding import ModelFrame
+from bayeslin.design.formula.evaluation import State
 from bayeslin.design.formula.parser import parse_formula
 from bayeslin.design.rows import Rows
 from bayeslin.errors import BayeslinError, require_choice, require_whole
+from bayeslin.foreign import naming_options
 from bayeslin.least_squares.autocorrelation import (
     equally_weighted_cosines,
     newey_west,
@@ -26,6 +29,7 @@ from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.least_squares.sandwich import Sandwich, heteroskedastic
 from bayeslin.moments.dependence import Dependence
 from bayeslin.moments.solution import Solution
+from bayeslin.results.posterior import Posterior
 
 ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC", "CR1", "CR2")
 MOST_LAGS = 10_000
@@ -136,6 +140,8 @@ class PosteriorChoice:
     scale: str | None
     is_ar1: bool = False
     group_sd: Any = None
+    prior_only: bool = False
+    known: State | None = None  # the levels, centres and knots of an earlier posterior
 
     @property
     def models_noise(self) -> bool:
@@ -178,6 +184,8 @@ class PosteriorChoice:
                 'Group terms and noise="ar1" are a whole model of the noise. They take no se, '
                 'cluster, lags, sampling_weights, noise="student" or noise_scale.'
             )
+        if is_dependent and self.prior_only:
+            raise BayeslinError("prior_only is for independent rows. Use prior_predictive().")
         return is_dependent
 
     def fit_dependent(
@@ -194,11 +202,14 @@ class PosteriorChoice:
         self, solution: Solution, specification: Specification, allowance: LeastSquares
     ) -> Regression[PosteriorInference]:
         model = build_model(solution.design, solution.basis, specification)
+        if self.prior_only:
+            return Regression(solution, PriorOnly.of(model, self.sampling))
         return Regression(
             solution, fit_posterior(model, self.sampling, solution.rows, self.engine, allowance)
         )
 
 
+@naming_options
 def choose_posterior(
     priors: Any = None,
     sigma: Any = None,
@@ -209,7 +220,21 @@ def choose_posterior(
     chains: int = 4,
     seed: int | None = None,
     group_sd: Any = None,
+    prior_only: bool = False,
 ) -> PosteriorChoice:
+    known = None
+    if isinstance(priors, Posterior):
+        earlier, known = priors._regression, priors._regression.design.state
+        if len(earlier.inference.dropped) or not (earlier.inference.se > 0).all():
+            raise BayeslinError(
+                "An earlier posterior needs an sd for every coefficient. See its notes."
+            )
+        priors = Earlier(
+            earlier.design.response,
+            earlier.design.names,
+            earlier.inference.coef,
+            earlier.inference.cov,
+        )
     require_choice("engine", engine, ("auto", "exact", "pymc"))
     require_choice("noise", noise, ("normal", "student", "ar1"))
     require_spread_priors(group_sd)
@@ -218,7 +243,9 @@ def choose_posterior(
     chains = require_whole("chains", chains, 1, 100)
     draws = require_whole("draws", draws, 4, MOST_DRAWS // chains)
     sampling = Sampling(draws, chains, require_whole("seed", 0 if seed is None else seed, 0))
-    return PosteriorChoice(specification, sampling, engine, scale, noise == "ar1", group_sd)
+    return PosteriorChoice(
+        specification, sampling, engine, scale, noise == "ar1", group_sd, prior_only, known
+    )
 
 
 def _scale_formula(noise_scale: Any) -> str | None:

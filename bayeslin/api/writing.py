@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bayeslin.errors import BayeslinError
+from bayeslin.foreign import naming_options
 from bayeslin.render.document import Document
 from bayeslin.reporting.side_by_side import side_by_side
 from bayeslin.results.base import Result
@@ -13,6 +14,7 @@ from bayeslin.results.labels import require_level
 from bayeslin.results.table import ModelTable
 
 
+@naming_options
 def report(
     result: Result[Any] | Comparison, path: str | os.PathLike[str], *, title: str | None = None
 ) -> None:
@@ -32,6 +34,7 @@ def report(
     write_document(Document(title or f"Linear regression: {result.formula}", list(parts)), path)
 
 
+@naming_options
 def table(
     models: Mapping[str, Any] | Sequence[Any],
     *,

@@ -30,11 +30,21 @@ def is_improper(prior: CoefficientPrior) -> bool:
     return isinstance(prior, Flat) and math.isinf(prior.upper - prior.lower)
 
 
+@dataclass(frozen=True, eq=False)
+class Earlier:
+    """An earlier posterior's coefficients, as a prior."""
+
+    response: str
+    names: tuple[str, ...]
+    mean: Array
+    cov: Array
+
+
 @dataclass(frozen=True)
 class Specification:
     """What the user asked for. `priors` is a preset's name or a mapping, as in `bayes`."""
 
-    priors: str | Mapping[str, CoefficientPrior] | None
+    priors: str | Mapping[str, Any] | None
     sigma: SigmaPrior | None
     noise: str = "normal"
     scale_design: Design | None = None  # log σ is linear in these columns, less their means

@@ -153,9 +153,9 @@ class Observations:
         z = (self.residuals[:, None] - departures) / (scales * slack)
         return np.asarray(log_density(z, draws.nu) - np.log(scales))
 
-    def simulate(self, draws: Draws, random: np.random.Generator) -> Array:
-        """New responses, as rows × draws."""
+    def simulate(self, draws: Draws, random: np.random.Generator, noise: bool = True) -> Array:
+        """New responses, or without `noise` their means, as rows × draws."""
         functions, departures, scales = self._departures_and_scales(draws)
-        shape, scales = departures.shape, scales * np.sqrt(1 + self.absorbed[:, None])
+        shape, scales = departures.shape, scales * np.sqrt(noise + self.absorbed[:, None])
         z = random.normal(size=shape) if draws.nu is None else random.standard_t(draws.nu, shape)
         return np.asarray((functions.value + self.offset)[:, None] + departures + scales * z)

@@ -15,10 +15,11 @@ from bayeslin.bayesian.noise import scale_columns, scale_names
 from bayeslin.bayesian.simulation import prior_draws, replicate
 from bayeslin.design.model_spec import Design
 from bayeslin.design.rows import Block, Rows
+from bayeslin.errors import BayeslinError
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.dependence import by_position
-from bayeslin.moments.inference import HeldOut, Inference, Noise
+from bayeslin.moments.inference import Estimates, HeldOut, Inference, Noise
 from bayeslin.moments.linear_functions import LinearFunctions
 
 
@@ -32,6 +33,8 @@ class PosteriorInference(Inference):
     """An engine supplies a `model`, its `sampling` settings, `draws`, and the methods below."""
 
     interval_kind = "credible"
+    is_prior = False  # whether the data were left out
+    is_from_draws = False  # whether its estimates are only summaries of its draws
 
     if TYPE_CHECKING:  # each may be a field or a property
 
@@ -113,9 +116,11 @@ class PosteriorInference(Inference):
         random = np.random.default_rng(self.sampling.seed)
         return self.simulate(self.draws.thinned(count), block, random)
 
-    def simulate(self, draws: Draws, block: Block, random: np.random.Generator) -> Array:
-        """Responses, as draws × rows."""
-        return replicate(self.model, draws, block, random)
+    def simulate(
+        self, draws: Draws, block: Block, random: np.random.Generator, noise: bool = True
+    ) -> Array:
+        """Responses, or without `noise` their means, as draws × rows."""
+        return replicate(self.model, draws, block, random, noise)
 
     def prior_draws(self, sampling: Sampling) -> Draws:
         return prior_draws(self.model, sampling)
@@ -124,6 +129,45 @@ class PosteriorInference(Inference):
         rows.design.require_leverage("Leave-one-out prediction")
         loo = self.loo(rows)
         return HeldOut(-loo.pointwise, {"p_loo": loo.p}, tuple(loo.troubles()))
+
+    def require_data(self, purpose: str) -> None:
+        if self.is_prior:
+            raise BayeslinError(f"{purpose} needs a posterior. Fit again without prior_only.")
+
+    def evidence(
+        self, functions: LinearFunctions, found: Estimates, constant: Array
+    ) -> dict[str, Array]:
+        if not len(constant):
+            return {"prob_sign": constant}
+        below = self.probability_below(functions, -constant)
+        centre = np.where(np.isnan(found.value), found.lower + found.upper, found.value)
+        return {
+            "prob_sign": np.where(
+                np.isnan(found.lower), np.nan, np.where(centre > 0, 1 - below, below)
+            )
+        }
+
+    def coefficient_draws(self) -> Array:
+        """NaN for a coefficient that was left out, or whose error is undefined."""
+        values = self.draws.coefficients(self.model)
+        if self.allowance:
+            values[:, self.allowance.is_undefined(LinearFunctions(self.basis))] = np.nan
+        return values
+
+    def noise_variance(self, functions: LinearFunctions, noise: Noise) -> Array:
+        if self.allowance:
+            return self.allowance.noise_variance(functions, noise)
+        variance, gamma = (
+            super().noise_variance(functions, noise),
+            self.draws.gamma if self.noise_model else None,
+        )
+        if gamma is not None and noise.scale_columns is not None:
+            variance = variance * np.exp(2 * gamma.mean(axis=0) @ noise.scale_columns)
+        return variance * (np.nan if "student" in self.noise_model else 1)
+
+    def sigma_density(self) -> Array | None:
+        """Points and the density of σ at them, if that is known exactly."""
+        return None
 
     def probability_positive(self) -> Array:
         """For each coefficient, which is NaN if it was left out."""

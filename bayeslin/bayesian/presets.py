@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from bayeslin.arrays import Array
-from bayeslin.bayesian.model import MEAN_RESPONSE, Gaussian, Model, Specification
+from bayeslin.bayesian.model import MEAN_RESPONSE, Earlier, Gaussian, Model, Specification
 from bayeslin.bayesian.priors import (
     Bounded,
     CoefficientPrior,
@@ -20,7 +20,7 @@ from bayeslin.bayesian.priors import (
     SigmaPrior,
 )
 from bayeslin.design.model_spec import Design
-from bayeslin.errors import BayeslinError, require_choice, unknown
+from bayeslin.errors import BayeslinError, listed, require_choice, unknown
 from bayeslin.moments.basis import Basis
 from bayeslin.render.numbers import estimate, number
 
@@ -32,6 +32,8 @@ def specify(priors: Any, sigma: Any, noise: str) -> Specification:
     """Check the options before any row is read."""
     if isinstance(priors, str):
         require_choice("priors", priors, ("weak", "reference", "independent"))
+    elif isinstance(priors, Earlier):
+        priors = {"*": priors}
     elif priors is not None:
         priors = dict(priors) if isinstance(priors, Mapping) else {"*": priors}
         for key, prior in priors.items():
@@ -53,6 +55,8 @@ def specify(priors: Any, sigma: Any, noise: str) -> Specification:
 def build_model(design: Design, basis: Basis, specification: Specification) -> Model:
     priors, notes = specification.priors, []
     preset = priors if isinstance(priors, str) else "weak"
+    if isinstance(priors, Mapping) and isinstance(earlier := priors.get("*"), Earlier):
+        return _after(earlier, design, basis, specification)
     stated = _match(priors, design) if isinstance(priors, Mapping) else {}
     if not basis.df_resid and not isinstance(priors, str):
         preset = "independent"
@@ -94,6 +98,36 @@ def build_model(design: Design, basis: Basis, specification: Specification) -> M
     return model
 
 
+def _after(earlier: Earlier, design: Design, basis: Basis, specification: Specification) -> Model:
+    """The coefficients are jointly normal. σ may differ by study, so it has the usual prior."""
+    order = [design.spelling(name, earlier.names) for name in design.names]
+    if earlier.response != design.response:
+        raise BayeslinError(
+            f"The earlier posterior is of {earlier.response}, not {design.response}."
+        )
+    if None in order or len(order) != len(earlier.names):
+        apart = {*design.names, *earlier.names} - {n for n in order if n}
+        raise BayeslinError(
+            f"The earlier posterior has other coefficients ({listed(sorted(apart))}). Fit both "
+            "with one formula, or state a bl.Normal prior for each term that they share."
+        )
+    at = [earlier.names.index(str(name)) for name in order]
+    sigma = specification.sigma or Exponential(
+        mean=(basis.within_tss / max(basis.n_within - 1, 1)) ** 0.5 or 1.0
+    )
+    flat = Specification(dict.fromkeys(design.names, Normal(0, 1)), sigma)
+    model = build_model(design, basis, flat)
+    sds = np.sqrt(earlier.cov.diagonal())[at]
+    whitener = (
+        np.linalg.inv(np.linalg.cholesky(earlier.cov[np.ix_(at, at)] / np.outer(sds, sds))) / sds
+    )
+    words = "jointly Normal, with the means and covariance of an earlier posterior"
+    part = Gaussian(
+        "coefficients", words, whitener @ model.coef_map, whitener @ (earlier.mean[at] - basis.coef)
+    )
+    return replace(model, specification=specification, gaussians=(part,), stated={})
+
+
 def _match(priors: Mapping[str, CoefficientPrior], design: Design) -> dict[int, CoefficientPrior]:
     """Each coefficient's prior. Its own name wins over its term's, and that over "*"."""
     groups = {"*": list(range(int(design.has_intercept), len(design.names)))}
@@ -101,7 +135,10 @@ def _match(priors: Mapping[str, CoefficientPrior], design: Design) -> dict[int, 
         term: [design.coefficient_of(int(j)) for j in at] for term, at in design.terms.items()
     }
     groups |= {name: [j] for j, name in enumerate(design.names)}
-    chosen = {design.spelling(key, groups) or key: prior for key, prior in priors.items()}
+    chosen = {
+        design.spelling(key, groups) or design.term_named(str(key)) or key: prior
+        for key, prior in priors.items()
+    }
     for key in chosen:
         if key not in groups:
             raise unknown("coefficient or term", str(key), groups)

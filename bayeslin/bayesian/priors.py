@@ -221,6 +221,11 @@ class Exponential(SigmaPrior):
 
     mean: float = field(kw_only=True)
 
+    def __new__(cls, *unnamed: float, **named: float) -> Self:
+        if unnamed or named.keys() - {"mean"}:
+            raise BayeslinError("Write Exponential(mean=...). The mean is 1 over the rate.")
+        return super().__new__(cls)
+
     def log_density(self, sigma: Any, xp: Any = np) -> Any:
         return -sigma / self.mean - math.log(self.mean)
 

@@ -13,11 +13,13 @@ from bayeslin.design.rows import Block
 from bayeslin.errors import BayeslinError, listed
 
 
-def replicate(model: Model, draws: Draws, block: Block, random: np.random.Generator) -> Array:
+def replicate(
+    model: Model, draws: Draws, block: Block, random: np.random.Generator, noise: bool = True
+) -> Array:
     """Simulated responses, as draws × rows, for a block that was read with the basis' shift."""
     parts = Observations.of(model, block).parts(len(draws.sigma))
     empty = np.empty((0, len(draws.sigma)))
-    return np.vstack([empty, *(part.simulate(draws, random) for part in parts)]).T
+    return np.vstack([empty, *(part.simulate(draws, random, noise) for part in parts)]).T
 
 
 def prior_draws(model: Model, sampling: Sampling) -> Draws:

@@ -216,6 +216,12 @@ def degree(
 @click.option("--keep", metavar="COLUMN", multiple=True, help="Copy a column across. Repeatable.")
 @click.option("--level", type=float, default=0.95, show_default=True)
 @click.option("--weights", metavar="COLUMN", help="The new rows' weights.")
+@click.option(
+    "--scale",
+    type=click.Choice(["model", "response"]),
+    default="model",
+    help="response undoes a log or power.",
+)
 @_reading
 def predict(
     model: str, file: str, output: str | None, keep: tuple[str, ...], level: float, **options: Any
@@ -230,7 +236,7 @@ def predict(
     data = _file(file, options)
     require_writable(data, None, output, model)
     for note in write_predictions(
-        bl.load(model), data, output, keep, level, options.get("weights")
+        bl.load(model), data, output, keep, level, options.get("weights"), options["scale"]
     ):
         tell(f"Note: {note}")
 

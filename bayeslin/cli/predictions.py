@@ -1,5 +1,6 @@
 """Predictions from file to file, a block at a time."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain
@@ -8,14 +9,13 @@ from typing import Any, cast
 
 import polars as pl
 
-from bayeslin.analysis.predictions import predict_all, prediction_notes
+from bayeslin.analysis.predictions import predict_all, predicted_columns, prediction_notes
 from bayeslin.cli.output import standard_output
 from bayeslin.design.binding import bind_new
 from bayeslin.design.row_mask import no_rows
 from bayeslin.design.rows import Block
 from bayeslin.errors import BayeslinError
 from bayeslin.io.source import SECOND_KEY
-from bayeslin.moments.inference import Prediction
 from bayeslin.render.files import atomic_path
 from bayeslin.render.spreadsheet import FORMULA_START, spreadsheet_safe
 from bayeslin.results.comparison import Comparison
@@ -29,6 +29,7 @@ def write_predictions(
     keep: Sequence[str],
     level: float,
     weights: str | None,
+    scale: str,
 ) -> list[str]:
     """Returns the notes."""
     suffix = Path(output).suffix.lower() if output else ".csv"
@@ -40,13 +41,14 @@ def write_predictions(
     fits = {prefix: result._regression for prefix, result in results.items()}
     level = require_level(level)
     last, as_text = list(fits.values())[-1], suffix == ".csv"
-    if taken := {"extrapolated", *(p + name for p in fits for name in Prediction._fields)} & set(
-        keep
-    ):
+    if taken := {
+        "extrapolated",
+        *(p + name for p in fits for name in predicted_columns(scale)),
+    } & set(keep):
         raise BayeslinError(f"--keep {min(taken)} has the name of an output column. Rename it.")
     roles, written = {"weights": weights}, list(dict.fromkeys(keep))
     rows = bind_new(last.design, data, roles, also=last.inference.scale_design, written=written)
-    inestimable = list[int]()
+    counts = list[Counter[str]]()
 
     def work(block: Block) -> pl.DataFrame:
         columns: dict[str, Any] = {}
@@ -56,15 +58,17 @@ def write_predictions(
         for prefix, regression in fits.items():
             shares_shift = regression.basis is last.basis
             own = block if shares_shift else rows.builder.build(block.rows, regression.basis.shift)
-            predicted = predict_all(regression, own, level)
-            columns |= zip((prefix + n for n in Prediction._fields), predicted.values, strict=True)
+            predicted = predict_all(regression, own, level, scale)
+            columns |= zip(
+                (prefix + n for n in predicted_columns(scale)), predicted.values, strict=True
+            )
             if not prefix:
                 columns["extrapolated"] = predicted.extrapolated
-                inestimable.append(predicted.inestimable)
+                counts.append(predicted.counts)
         return pl.DataFrame(columns, nan_to_null=True)
 
     _write(rows.map(work, last.basis.shift, empty=True), output, as_text)
-    return prediction_notes(last, rows, sum(inestimable))
+    return prediction_notes(last, rows, sum(counts, Counter()), scale)
 
 
 def _safe(column: pl.Series) -> pl.Series:

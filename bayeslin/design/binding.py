@@ -289,6 +289,7 @@ def bind_new(
     Chunks also hold each column named in `written`, unconverted, under the key SECOND_KEY + name.
     """
     roles = {role: given for role, given in roles.items() if given is not None}
+    data = _as_rows(data, design.array_names)
     if design.array_names is not None:
         source = _new_arrays(design.array_names, data, response)
         source, given = _attach(source, roles, None)
@@ -319,6 +320,20 @@ def bind_new(
     veto = absorption.veto if absorption else None
     mask = RowMask(used, given, missing, veto=veto, lagged=list(of_lags))
     return Rows(source, BlockBuilder(design, mask, response), table)
+
+
+def _as_rows(data: Any, array_names: tuple[str, ...] | None) -> Any:
+    """A Series is one row, unless it is an array's only column. In a dict, a scalar is repeated."""
+    if is_a(data, "pandas", "Series") and (not array_names or set(array_names) <= set(data.index)):
+        return data.to_frame().T.infer_objects()
+    if not isinstance(data, Mapping):
+        return data
+    is_scalar = {
+        n: isinstance(v, str) or not hasattr(v, "__len__") or getattr(v, "ndim", 1) == 0
+        for n, v in data.items()
+    }
+    size = next((len(v) for name, v in data.items() if not is_scalar[name]), 1)
+    return {name: [v] * size if is_scalar[name] else v for name, v in data.items()}
 
 
 def _time_roles(clock: Clock) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A formula with its levels, centres and knots frozen: the map from columns to design rows."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -103,10 +104,11 @@ class Design(Numbering):
 
     @staticmethod
     def spelling(typed: object, names: Collection[str]) -> str | None:
-        """The name that the user means, whatever their spaces, quotes and backticks."""
+        """The name that the user means, under any spelling that a formula would take."""
         if typed in names:
             return str(typed)
-        matches = [name for name in names if _bare(name) == _bare(str(typed))]
+        wanted = _bare(str(typed))
+        matches = [name for name in names if _bare(name) == wanted]
         return matches[0] if len(matches) == 1 else None
 
     @cached_property
@@ -292,8 +294,11 @@ def _subtract_from_rows(rows: Array, shift: Array) -> None:
     rows[most:] -= shift
 
 
-def _bare(name: str) -> str:
-    return "".join(name.split()).replace("`", "").replace('"', "'").replace("^", "**")
+def _bare(name: str) -> list[str]:
+    """The factors of a product, in any order, without what does not change their meaning."""
+    text = "".join(name.split()).replace("`", "").replace('"', "'").replace("^", "**")
+    text = re.sub(r"\b(as\.)?factor\(", "C(", re.sub(r"\b(np|numpy)\.", "", text))
+    return sorted(re.split(r":(?![^\[(]*[\])])", text))
 
 
 def _columns(piece: Piece, value: Array) -> Array:

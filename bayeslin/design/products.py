@@ -7,7 +7,7 @@ from math import prod
 
 from bayeslin.design.formula.contrasts import Coding
 from bayeslin.design.formula.evaluation import State
-from bayeslin.design.formula.expressions import Expression
+from bayeslin.design.formula.expressions import Expression, variables
 from bayeslin.design.formula.parser import Formula, term_label
 from bayeslin.design.formula.transforms import Spline
 from bayeslin.errors import BayeslinError
@@ -84,7 +84,7 @@ def lay_out(formula: Formula, state: State) -> Iterator[Product]:
         taken.update(numeric.union(subset) for subset in subsets)
         for reduced in _join(needed):
             pieces = tuple(
-                _piece(factor, state, reduced.get(factor.label, False))
+                _piece(factor, state, reduced.get(factor.label, False), formula)
                 for factor in term
                 if factor.label in reduced or factor.label in numeric
             )
@@ -111,9 +111,11 @@ def _join(parts: Sequence[dict[str, bool]]) -> list[dict[str, bool]]:
             return parts
 
 
-def _piece(factor: Expression, state: State, reduced: bool) -> Piece:
+def _piece(factor: Expression, state: State, reduced: bool, formula: Formula) -> Piece:
     frozen = state.get(factor.label)
     if isinstance(frozen, Coding):
+        if not frozen.width(reduced) and variables(factor)[0] not in formula.mentioned:
+            return Piece(factor, 1, frozen)  # it came from `.`, so it is aliased as a constant is
         if not frozen.width(reduced):
             raise BayeslinError(
                 f"{factor.label} has only one level, {frozen.levels[0]!r}, in the rows used, so "

@@ -11,7 +11,8 @@ from scipy.special import chdtri, fdtrc, stdtrit
 from bayeslin.arrays import Array
 from bayeslin.design.rows import Block, Rows
 from bayeslin.least_squares.inference import FTest, LeastSquares
-from bayeslin.least_squares.reml import STEP, Criterion, Optimum, Point, optimise, profile_interval
+from bayeslin.least_squares.profile import profile_interval
+from bayeslin.least_squares.reml import STEP, Criterion, Optimum, Point, optimise
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.dependence import Dependence, Shared
 from bayeslin.moments.inference import Estimates, HeldOut, Noise, Prediction
@@ -118,11 +119,14 @@ class GeneralisedLeastSquares(LeastSquares):
         return np.tensordot(root, (each[1:] - each[0]) / STEP, (0, 0))
 
     def _df(self, loadings: Array) -> Array:
-        """2·v²/var(v), for the estimate v of each variance. σ's own error is independent of x's."""
+        """2·v²/var(v), for the estimate v of each variance. σ's own error is independent of x's.
+
+        A single squared term has 1 df, so less than that is the approximation's failure.
+        """
         variances = self._variance(loadings)
         moves = np.einsum("jm,ijm->im", loadings, self._variations @ loadings)
         relative = (moves / np.where(variances > 0, variances, np.inf)) ** 2
-        return np.asarray(2 / (relative.sum(axis=0) + 2 / self.criterion.df))
+        return np.asarray(np.maximum(2 / (relative.sum(axis=0) + 2 / self.criterion.df), 1))
 
     def df(self, functions: LinearFunctions) -> Any:
         return self._df(functions.loadings)
@@ -161,6 +165,11 @@ class GeneralisedLeastSquares(LeastSquares):
         squares = stdtrit(self._df(loadings), tail) ** 2 * self._variance(loadings)
         mean = Estimates.symmetric(value, squares + of_groups * shared.variance, 1.0)
         return Prediction.around(mean, np.sqrt(spread**2 + of_groups * shared.noise))
+
+    def noise_variance(self, functions: LinearFunctions, noise: Noise) -> Array:
+        shared = self.given(noise.levels)
+        more = 0 if shared is None else self.residual_variance * (shared.variance + shared.noise)
+        return super().noise_variance(functions, noise) + more
 
     def effect_errors(self, levels: Sequence[Any]) -> Array:
         """The sd of some group effects, given the coefficients."""
@@ -232,6 +241,7 @@ class GeneralisedLeastSquares(LeastSquares):
         variance = 2 * slopes @ np.linalg.pinv(best.hessian, 1e-10, hermitian=True) @ slopes
         se = np.sqrt(abs(variance) + is_spread * 2 * value**2 / self.criterion.df)
         is_inside = value > 0 if is_spread else abs(value) < 1 - 1e-9
+        is_inside &= self.dependence.grid is None or not self.at_boundary
         if is_inside and se < 0.06 * (value if is_spread else 0.3 * (1 - value**2)):
             # With so many groups the profile is quadratic, on the scale of a log or of atanh.
             width = cut**0.5 * np.array([-1, 1]) * se / (value if is_spread else 1 - value**2)
@@ -247,7 +257,5 @@ class GeneralisedLeastSquares(LeastSquares):
                 se if is_inside else np.nan,
                 *np.where(np.abs(ends) > 0.9999, np.sign(ends), ends),
             )
-        if np.isnan(ends[1]) and not self.dependence.factors:  # σ grows without limit as ρ nears 1
-            ends[1] = np.inf
         ends[0] *= ends[0] > 1e-4 * value
         return value**0.5, se / (2 * value**0.5) if is_inside else np.nan, *np.sqrt(ends)

@@ -215,6 +215,17 @@ class LeastSquares(Inference):
     def estimate(self, functions: LinearFunctions, level: float) -> Estimates:
         return Estimates.symmetric(*self._centre(functions), self._multiplier(functions, level))
 
+    def evidence(
+        self, functions: LinearFunctions, found: Estimates, constant: Array
+    ) -> dict[str, Array]:
+        t = found.value / np.where(found.se > 0, found.se, np.nan)
+        return {"p": 2 * stdtr(self.df(functions), -np.abs(t))}
+
+    def noise_variance(self, functions: LinearFunctions, noise: Noise) -> Array:
+        if (variance := self.variance_function) is None or functions.z is None:
+            return super().noise_variance(functions, noise)
+        return variance(functions.z) / noise.weights
+
     def noise_spread(self, functions: LinearFunctions, noise: Noise, level: float) -> Any:
         """The half-width that a new observation would need at each row, if the mean were known."""
         if (variance := self.variance_function) is None or functions.z is None:

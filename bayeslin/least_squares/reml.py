@@ -8,7 +8,6 @@ leave r = d − cᵀδ. With σ² = r/ν put in, minus twice the log-likelihood 
 for REML. Plain ML has no log|A|, and ν = n.
 """
 
-from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -102,6 +101,8 @@ def optimise(criterion: Criterion) -> Optimum:
     from elsewhere.
     """
     dependence = criterion.dependence
+    if dependence.grid is not None:
+        return _scan(criterion, dependence.grid)
     start = dependence.start()
     # NumPy and SciPy each have BLAS threads, which would spin against each other.
     with single_threaded_blas() if dependence.cost > 1e5 else nullcontext():
@@ -114,6 +115,23 @@ def optimise(criterion: Criterion) -> Optimum:
         other = _descend(criterion, start * factor)
         best = other if other.found.value[0] < best.found.value[0] - 1e-7 else best
     return best
+
+
+def _scan(criterion: Criterion, grid: Array) -> Optimum:
+    """The criterion levels off as ρ nears 1, so a limit that is about as good is preferred."""
+    found = criterion(grid[:, None])
+    at, limits = found.value.argmin(), np.abs(grid) == grid[-1]
+    low, high = grid[np.clip([at - 1, at + 1], 0, len(grid) - 1)]
+    for _ in range(4):  # narrow in on the gradient's root
+        near = np.linspace(low, high, 17)
+        close = criterion(near[:, None])
+        slopes = close.gradient[:, 0]
+        rises = int(np.clip(np.count_nonzero(np.cumsum(slopes[::-1] < 0)), 1, 16))
+        low, high = near[rises - 1 : rises + 1]
+    x = np.interp(0, slopes[rises - 1 : rises + 1], [low, high])
+    if found.value[limits].min() < close.value.min() + 1e-3:
+        x = grid[limits][found.value[limits].argmin()]
+    return Optimum(np.array([x]), *criterion.around(np.array([x])))
 
 
 def _descend(criterion: Criterion, x: Array) -> Optimum:
@@ -135,7 +153,7 @@ def _descend(criterion: Criterion, x: Array) -> Optimum:
                 moved = x.copy()
                 moved[free] += step * scales
                 there = criterion(moved[None])
-                if there.value[0] <= value + 1e-12 * abs(value) + 1e-9:
+                if there.value[0] <= value + 0.1 * slopes @ step + 1e-12 * abs(value) + 1e-9:
                     break
                 step /= 3
             change, x, value = there.gradient[0] * scales - slopes, moved, there.value[0]
@@ -152,55 +170,3 @@ def _descend(criterion: Criterion, x: Array) -> Optimum:
         f"No best value was found for {listed(dependence.names)}. The likelihood may rise without "
         "end, as it does when the model leaves no noise. Use a simpler model."
     )
-
-
-def profile_interval(
-    criterion: Criterion, best: Optimum, measure: Callable[[Array, Array], Array], cut: float
-) -> tuple[float, float]:
-    """The least and greatest `measure(x, σ)` where the criterion is within `cut` of its minimum.
-
-    The search is in coordinates u in which the criterion is about its minimum plus ‖u‖².
-    """
-    from scipy.optimize import minimize
-
-    free, df, found = criterion.dependence.free, criterion.df, best.found
-    values, vectors = np.linalg.eigh(best.hessian)
-    root = vectors * np.sqrt(2 / np.maximum(values, 0.5))
-    drift = np.log(found.rss[1:] / found.rss[0]) / STEP @ root
-    to_x = np.zeros((len(free) + 1, len(best.x)))
-    to_x[:-1, free] = root.T * best.scales
-    to_log_variance, last = np.append(drift, (2 / df) ** 0.5), {}
-
-    def at(u: Array) -> tuple[Array, Array]:
-        return best.x + u @ to_x, found.rss[0] / df * np.exp(u @ to_log_variance)
-
-    def target(u: Array) -> tuple[float, Array]:
-        x, variance = at(u + 1e-30j * np.eye(len(u)))
-        each = np.nan_to_num(measure(x, np.sqrt(variance)))
-        return each[0].real, each.imag * 1e30
-
-    def room(u: Array) -> tuple[float, Array]:
-        if u.tobytes() not in last:
-            point = criterion(*(pair := at(u[None])))
-            slopes = to_x[:, free] @ point.gradient[0]
-            slopes += (df - point.rss[0] / pair[1][0]) * to_log_variance
-            last[u.tobytes()] = found.value[0] + cut - point.value[0], -slopes
-        return last[u.tobytes()]
-
-    ends, nudge = [], np.linspace(0.02, 0.05, len(to_x))
-    slopes = target(nudge)[1]
-    direction = slopes / (np.linalg.norm(slopes) or 1) * cut**0.5
-    unit = np.ptp([target(u)[0] for u in (nudge, nudge + direction, nudge - direction)]) or 1.0
-    for sign in (-1, 1):
-
-        def objective(u: Array, sign: int = sign) -> tuple[float, Array]:
-            value, slopes = target(u)
-            return -sign * value / unit, -sign * slopes / unit
-
-        limit = {"type": "ineq", "fun": lambda u: room(u)[0], "jac": lambda u: room(u)[1]}
-        start = nudge + sign * direction * (1 if sign > 0 else 0.5)
-        options = {"constraints": limit, "tol": 1e-6, "bounds": [(-1e3, 1e3)] * len(start)}
-        with np.errstate(all="ignore"):
-            u = minimize(objective, start, method="SLSQP", jac=True, **options).x
-            ends.append(target(u)[0] if room(u)[0] > -0.01 else np.nan)
-    return ends[0], ends[1]

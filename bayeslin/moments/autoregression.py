@@ -151,14 +151,12 @@ class Autoregression(Dependence):
         return 4 * self.first.size + 8 * len(self.gaps)
 
     def start(self) -> Array:
-        """The residuals' own correlation, at the commonest gap."""
-        at, e = self.counts.argmax(), len(self.first) - 1
-        pair = self.products[at][np.ix_([e, -1], [e, -1])]
-        r = np.clip(2 * pair[0, 1] / (pair.trace() or 1), -0.999, 0.999)
-        is_odd = self.gaps[at] % 2
-        return np.arctanh(
-            [(np.sign(r) if is_odd else 1) * max(abs(r), 0.01) ** (1 / self.gaps[at])]
-        )
+        return np.zeros(1)
+
+    @property
+    def grid(self) -> Array:
+        """Gaps that are all even cannot show a sign, so ρ is then taken as positive."""
+        return np.linspace(-LIMIT if (self.gaps % 2).any() else 0, LIMIT, 37)
 
     def scales(self, x: Array) -> Array:
         return np.ones(1)

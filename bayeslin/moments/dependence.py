@@ -112,6 +112,11 @@ class Dependence(ABC):
         parts = np.array([fixed, self.between(x) * sigma**2, sigma**2 + 0 * fixed])
         return np.asarray(parts / parts.sum(axis=0))
 
+    @property
+    def grid(self) -> Array | None:
+        """Where x is one bounded number, some values that span its range."""
+        return None
+
     def settled(self, x: Array) -> Array:
         """With what is at a boundary, but for rounding, put exactly on it."""
         return x

@@ -293,12 +293,16 @@ class GroupEffects(Dependence):
         """Each factor's codes, and then its standard columns."""
         return [part for f in self.factors for part in (f.codes(block), f.standard_columns(block))]
 
+    def _covariances(self, root: Array) -> Array:
+        """Of each main level's effects, given its rows and all else: (q, q, levels)."""
+        scaled = root.T @ self.main_factor.root
+        inner = invert_plus_identity(np.einsum("ail,acl->icl", scaled, scaled)[None])[0][0]
+        return np.asarray(root @ np.einsum("ai,icl->acl", root, inner))
+
     def given(self, x: Array) -> Callable[[Sequence[Any]], Shared]:
         main, roots = self.main_factor, self.roots(x)
         root = roots[self.main]
-        scaled = root.T @ main.root
-        inner = invert_plus_identity(np.einsum("ail,acl->icl", scaled, scaled)[None])[0][0]
-        covariance = root @ np.einsum("ai,icl->acl", root, inner)
+        covariance = self._covariances(root)
         gain = np.einsum("ail,cil->acl", covariance, main.root)  # a level's effects are gain·b
         rest, left = None, np.array(main.between) if not self._offsets else None
         tables = {}
@@ -365,11 +369,18 @@ class GroupEffects(Dependence):
         return (map(partial(at, *part), x) for part in rows.map(read, basis.shift))
 
     def explained_noise(self, x: Array, coef: Array, basis: Basis, rows: Rows) -> dict[str, Array]:
+        """The errors of two rows' fitted effects correlate as their directions' product."""
         given = self.given(x)
+        values, vectors = np.linalg.eigh(self._covariances(self.roots(x)[self.main]).T)
+        roots = vectors * np.sqrt(np.maximum(values, 0))[:, None]
 
         def work(block: Block) -> Array:
             fitted, variance, _ = given(levels := self.levels(block))
-            return np.array([coef @ fitted, variance, levels[2 * self.main]])
+            codes, z = levels[2 * self.main : 2 * self.main + 2]
+            loadings = np.einsum("am,mac->cm", z, roots[codes])
+            directions = loadings / np.maximum(np.linalg.norm(loadings, axis=0), 1e-300)
+            return np.array([coef @ fitted, variance, codes, *directions])
 
-        found = by_position(rows, basis.shift, work, 0)
-        return dict(zip(("offset", "group leverage", "group"), found, strict=True))
+        names = ["offset", "group leverage", "group"]
+        names += [f"group direction {j}" for j in range(values.shape[1])]
+        return dict(zip(names, by_position(rows, basis.shift, work, 0), strict=True))

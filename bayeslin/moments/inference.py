@@ -195,6 +195,16 @@ class Inference(ABC):
         has_own = block.weights is not None and not block.is_sampled
         return Noise(block.precision if has_own else self.basis.mean_weight)
 
+    def evidence(
+        self, functions: LinearFunctions, found: Estimates, constant: Array
+    ) -> dict[str, Array]:
+        """By name, any measure of how surely each function plus its `constant` is not 0."""
+        return {}
+
+    def noise_variance(self, functions: LinearFunctions, noise: Noise) -> Array:
+        """That of a new observation about each row's mean."""
+        return np.asarray(self.sigma**2 / noise.weights + np.zeros(len(functions.value)))
+
     def predictive_variance(self, functions: LinearFunctions) -> Array:
         """The variance of the mean, plus that of the noise at the mean weight."""
         noise = self.sigma**2 / self.basis.mean_weight

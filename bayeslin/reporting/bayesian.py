@@ -24,7 +24,16 @@ MOST_PRIORS = 12
 
 
 class PosteriorDescription(Description[PosteriorInference]):
-    label, key, title = BAYESIAN, "bayes", "Bayesian fit"
+    label, key = BAYESIAN, "bayes"
+
+    @property
+    def title(self) -> str:
+        is_ar1 = self.inference.dependence and not self.groups()
+        return (
+            "Prior"
+            if self.inference.is_prior
+            else "Bayesian fit" + " with AR(1) noise" * bool(is_ar1)
+        )
 
     @property
     def engine(self) -> str:
@@ -39,6 +48,8 @@ class PosteriorDescription(Description[PosteriorInference]):
         sampling, diagnostics = self.inference.sampling, self.inference.diagnostics
         allowance = self.inference.allowance
         shared = f", under {covariance_phrase(allowance.sandwich)}" if allowance else ""
+        if self.inference.is_prior:
+            return f"{sampling.draws * sampling.chains:,} draws from the priors, without the data"
         if diagnostics is None:
             return f"exact engine, with no Monte Carlo error in the coefficients{shared}"
         smallest = min(np.nanmin(diagnostics.ess_bulk), np.nanmin(diagnostics.ess_tail))
@@ -127,7 +138,11 @@ class PosteriorDescription(Description[PosteriorInference]):
         }
 
     def plots(self) -> dict[str, figures.Plot]:
-        return super().plots() | {"prior": figures.prior, "predictive": figures.predictive}
+        return super().plots() | {
+            "prior": figures.prior,
+            "predictive": figures.predictive,
+            "prior_predictive": figures.prior_predictive,
+        }
 
     def further_checks(self) -> Iterator[Part]:
         model, fits = self.inference.model, {self.label: self.regression}
@@ -139,7 +154,9 @@ class PosteriorDescription(Description[PosteriorInference]):
         if model.gaussians or model.non_gaussian:
             yield Heading("The priors' influence")
             caption = "Each coefficient's prior and posterior, scaled to the same height."
-            caption += f" {MOST_PANELS} of the terms are shown." * (len(model.names) > MOST_PANELS)
+            caption += f" {MOST_PANELS - 1} of the terms are shown." * (
+                len(model.names) >= MOST_PANELS
+            )
             yield Picture(figures.prior(fits, LEVEL, None), caption)
             is_quick = model.is_conjugate and not (
                 self.inference.dependence and self.inference.diagnostics

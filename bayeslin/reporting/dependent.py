@@ -86,7 +86,7 @@ class DependentDescription(LeastSquaresDescription):
             simpler = _simpler(self.regression.design.formula, fit)
             yield (
                 f"The estimate is on a boundary: {listed(phrases)}. These data cannot show more "
-                f"than that, and the errors take it as known. {simpler} bl.bayes allows for the "
+                f"than that, and the errors take it as known.{simpler} bl.bayes allows for the "
                 "doubt."
             )
         for factor in fit.dependence.factors:
@@ -95,30 +95,39 @@ class DependentDescription(LeastSquaresDescription):
 
 
 def _simpler(formula: Formula, fit: GeneralisedLeastSquares) -> str:
-    """The formula without what has no spread, or without the least slope of a singular term."""
+    """The formula without what has no spread, or without the correlations of a singular term."""
     if not fit.dependence.factors:
-        return "The noise may wander without limit, so try diff() on both sides."
+        advice = " The noise may wander without limit, so try diff() on both sides."
+        return advice if fit.x[0] > 0 else ""
     each = zip(fit.dependence.factors, fit.dependence.roots(fit.x), strict=True)
-    groups = [text for factor, root in each for text in _kept_terms(factor, root)]
+    kept = [pair for factor, root in each for pair in _kept_terms(factor, root)]
+    if not any(is_simpler for _, is_simpler in kept):
+        return ""
+    groups = [text for text, _ in kept if text]
     parts = _spelt(formula.terms, formula.intercept) + list(map(spell, formula.offsets))
     assert formula.response is not None
     text = f"{spell(formula.response)} ~ {' + '.join([p for p in parts if p != '1'] + groups) or 1}"
-    return f"A simpler model is {text}{', by bl.ols' * (not groups)}."
+    return f" A simpler model is {text}{', by bl.ols' * (not groups)}."
 
 
 def _spelt(terms: Sequence[Term], intercept: bool) -> list[str]:
     return ["1" if intercept else "0", *(":".join(map(spell, term)) for term in terms)]
 
 
-def _kept_terms(factor: GroupFactor, root: Array) -> Iterator[str]:
+def _kept_terms(factor: GroupFactor, root: Array) -> Iterator[tuple[str, bool]]:
+    """Each group term as it should be written, and whether that is a change."""
     group, start = ":".join(spell(column(name)) for name in factor.grouping.names), 0
     for design, correlated in zip(factor.designs, factor.correlated, strict=True):
         own, start = root[start : start + len(design.names)], start + len(design.names)
         sds = design.by_column(np.linalg.norm(own, axis=1))
         sizes = {term: sds[design.terms[term_label(term)]].max() for term in design.formula.terms}
         terms = [term for term, size in sizes.items() if size]
+        intercept, was = bool(sds[0]), (len(sizes), design.formula.intercept, correlated)
         if sds[design.coefficient_columns].all() and np.linalg.matrix_rank(own) < len(own):
-            terms.remove(min(terms, key=sizes.__getitem__))
-        if terms or sds[0]:
-            bar = "|" if correlated or len(terms) + bool(sds[0]) == 1 else "||"
-            yield f"({' + '.join(_spelt(terms, bool(sds[0])))} {bar} {group})"
+            # Levels whose effects move together are served by one effect for the group.
+            factors = [term for term in terms if len(sds[design.terms[term_label(term)]]) > 1]
+            terms = [term for term in terms if term not in factors]
+            intercept, correlated = intercept or bool(factors), correlated and bool(factors)
+        bar = "|" if correlated or len(terms) + intercept == 1 else "||"
+        text = f"({' + '.join(_spelt(terms, intercept))} {bar} {group})"
+        yield text * bool(terms or intercept), (len(terms), intercept, correlated) != was

@@ -80,7 +80,8 @@ class Description[I: Inference]:
     def noise_rows(self) -> dict[str, list[str]]:
         """By its key, each parameter of the noise with its name, value, error and interval."""
         r2 = "Marginal R²" if self.groups() else r2_name(self.regression.basis)
-        titles, rows = {"sigma": "σ", "r2": r2, "fvu": "Unexplained", "nu": "ν", "rho": "ρ"}, {}
+        fvu = "1 − marginal R²" if self.groups() else "Unexplained"
+        titles, rows = {"sigma": "σ", "r2": r2, "fvu": fvu, "nu": "ν", "rho": "ρ"}, {}
         for name, (value, sd, lower, upper) in self.inference.noise_estimates(LEVEL).items():
             title = titles.get(name, name.replace("log sigma", "log σ", 1))
             spread = [number(sd), span(lower, upper)] if np.isfinite(lower) else ["", ""]
@@ -161,11 +162,13 @@ class Description[I: Inference]:
         return {}
 
     def plots(self) -> dict[str, figures.Plot]:
-        return {
+        common: dict[str, figures.Plot] = {
             "fit": figures.curves,
             "coefficients": figures.coefficients,
             "residuals": figures.residuals,
-        } | (
+            "means": figures.adjusted_means,
+        }
+        return common | (
             {"groups": figures.group_lines, "effects": figures.group_effects}
             if self.groups()
             else {}

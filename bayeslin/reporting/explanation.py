@@ -122,7 +122,7 @@ def _cause(differences: Differences, cause: Cause, conflicts: Collection[str]) -
         edges = listed(fit.at_boundary)
         return f"an estimate on the boundary: least squares takes it as known that {edges}"
     if cause.kind == "group_sd":
-        return "the prior on the groups' spreads, of which these groups say little"
+        return "the prior on the groups' spreads"
     if cause.kind == "noise":
         kinds = {"student": "Student-t noise", "scale": "a spread that changes"}
         return (

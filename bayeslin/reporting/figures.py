@@ -10,13 +10,24 @@ import numpy as np
 from bayeslin.analysis.checks.predictive import replicated
 from bayeslin.analysis.checks.suite import as_least_squares
 from bayeslin.analysis.checks.sums import residual_sums
-from bayeslin.analysis.effects import factor_levels, get_column, set_column, stepped_columns
+from bayeslin.analysis.effects import (
+    Over,
+    factor_levels,
+    fix_columns,
+    get_column,
+    predictor,
+    set_column,
+    stepped_columns,
+)
 from bayeslin.analysis.group_effects import group_effects as effects_by_level
+from bayeslin.analysis.means import estimate_means, means
 from bayeslin.analysis.predictions import predict_block
 from bayeslin.analysis.regression import AnyRegression, Regression
 from bayeslin.analysis.sample import block_of, sample_rows
 from bayeslin.arrays import Array
+from bayeslin.bayesian.intervals import densities
 from bayeslin.bayesian.simulation import prior_coefficients
+from bayeslin.design.formula.contrasts import as_labels
 from bayeslin.design.formula.expressions import Call, Lagged, Variable, variables
 from bayeslin.design.formula.parser import term_label
 from bayeslin.design.model_spec import Design
@@ -37,6 +48,7 @@ type Plot = Callable[[Regressions, float, Any], "Figure"]
 MOST_TERMS = 120
 MOST_LEVELS = 30
 MOST_LINES = 100
+MOST_CURVES = 6
 
 
 def coefficients(fits: Regressions, level: float, ax: Any, chosen: Any = None) -> "Figure":
@@ -82,13 +94,24 @@ def of_terms(terms: Any, fits: Regressions, level: float, ax: Any) -> "Figure":
     return plots.path(name + others, levels, reference, paths, design.response, level, ax)
 
 
-def curves(fits: Regressions, level: float, ax: Any) -> "Figure":
+def curves(
+    fits: Regressions, level: float, ax: Any, terms: Any = None, by: str | None = None
+) -> "Figure":
     """For each predictor, the fit with the others at their medians, over the partial residuals."""
     regression = list(fits.values())[-1]
     design, block = regression.design, sample_rows(regression, "This plot")
     if not (names := plotted_predictors(regression)):
         raise BayeslinError('The model has no predictor to plot against. Use plot("coefficients").')
     panels = []
+    if terms is not None:
+        names = [predictor(design, name, True) for name in np.atleast_1d(terms).tolist()]
+    if by is not None:
+        others = [name for name in names if name != (by := predictor(design, by))]
+        return plots.curves(
+            [_by_group(regression, block, n, by, level) for n in others[:MOST_PANELS]],
+            design.response,
+            ax,
+        )
     for name in names[:MOST_PANELS]:
         if (difference := _differences(design).get(name)) is None:
             panels.append(partial_effect(fits, block, name, level))
@@ -99,6 +122,65 @@ def curves(fits: Regressions, level: float, ax: Any) -> "Figure":
         moved = replace(block, rows=replace(block.rows, columns=columns))
         panels.append(replace(partial_effect(fits, moved, name, level), name=label))
     return plots.curves(panels, design.response, ax)
+
+
+def _by_group(regression: AnyRegression, sample: Block, name: str, by: str, level: float) -> Panel:
+    """A curve for each level of `by`, with each row's partial residual about its own."""
+    design, column = regression.design, get_column(regression.design, sample.rows.columns, by)
+    labels = as_labels(column)
+    levels = factor_levels(design, by) or labels.levels
+    if len(levels) > MOST_CURVES:
+        raise BayeslinError(f"by={by!r} has {len(levels)} values, and a plot takes {MOST_CURVES}.")
+    bands, x, y, groups = {}, [], [], []
+    for value in levels:
+        rows = replace(
+            sample.rows, columns=fix_columns(design, sample.rows.columns, len(sample), {by: value})
+        )
+        panel = partial_effect({"": regression}, replace(sample, rows=rows), name, level)
+        bands[f"{by} = {value}"] = panel.fits[""]
+        if len(panel.points_y) == len(sample):
+            own = np.array([each == value for each in labels.levels])[labels.codes]
+            x.append(np.asarray(panel.points_x)[own])
+            y.append(panel.points_y[own])
+            groups += [f"{by} = {value}"] * int(own.sum())
+    across, up = (np.concatenate(each or [np.empty(0)]) for each in (x, y))
+    return Panel(name, panel.x, across, up, bands, groups=groups)
+
+
+def adjusted_means(
+    fits: Regressions, level: float, ax: Any, terms: Any = None, by: str | None = None
+) -> "Figure":
+    last = list(fits.values())[-1]
+    design, paths = last.design, {}
+    factors = [n for n in design.formula.predictors if n != by and factor_levels(design, n)]
+    if terms is None and not factors:
+        raise BayeslinError('The model has no factor. Name a column of two values, as terms="g".')
+    name = predictor(design, factors[0] if terms is None else terms)
+    for label, regression in (fits if by is None else {"": last}).items():
+        targets = means(regression, Over.of(regression.rows("This plot"), None, by), [name])
+        value, _, lower, upper = estimate_means(regression, targets, level)
+        for group in dict.fromkeys(key[:-1] for key in targets.keys):
+            at = [j for j, key in enumerate(targets.keys) if key[:-1] == group]
+            paths[f"{by} = {group[0]}" if group else label] = Intervals(
+                value[at], lower[at], upper[at]
+            )
+    levels = [str(key[-1]) for key in targets.keys[: len(at)]]
+    return plots.path(name, levels, None, paths, f"Adjusted mean of {design.response}", level, ax)
+
+
+def prior_predictive(fits: Regressions, level: float, ax: Any) -> "Figure":
+    """For the first predictors, some lines from the prior, and the data of a few more draws."""
+    regression = list(fits.values())[-1]
+    posterior, sample = regression.inference, sample_rows(regression, "This plot")
+    draws = posterior.prior_draws(replace(posterior.sampling, draws=40, chains=1))
+    random, panels = np.random.default_rng(posterior.sampling.seed), []
+    for name in plotted_predictors(regression)[:3]:
+        panel = partial_effect({"": regression}, sample, name, level)
+        lines = posterior.simulate(draws, _at(regression, sample, name, panel.grid), random, False)
+        panels.append((panel, lines))
+    observed = sample.plus_offset(sample.y + regression.basis.shift[-1])
+    simulated = posterior.simulate(draws, sample, random)
+    return plots.prior_predictive(panels, observed, simulated, regression.design.response, ax)
 
 
 def _differences(design: Design) -> dict[str, tuple[str, str]]:
@@ -214,15 +296,22 @@ def group_lines(fits: Regressions, level: float, ax: Any) -> "Figure":
     )
     f = next((f for f, e in enumerate(factors) if any(name in d.kinds for d in e.designs)), 0)
     panel, count = partial_effect({"": regression}, sample, name, level), factors[f].grouping.count
-    codes = np.linspace(0, count - 1, min(count, MOST_LINES)).round().astype(int)
-    block = _at(regression, sample, name, panel.grid)
-    block = block.only(np.tile(np.arange(len(block)), len(codes)))
-    noise = inference.noise(block)
-    noise.levels[2 * f] = np.repeat(codes, len(panel.grid))
-    values = regression.predict(LinearFunctions.of_rows(regression.basis, block.x), noise, level)[0]
+    # Each line keeps the other columns and groups of one of its own rows, if the sample has any.
+    rows = np.unique(own := factors[f].codes(sample), return_index=True)[1]
+    rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST_LINES)).round().astype(int)]
+    chosen, places = (
+        sample.rows.only(np.repeat(rows, len(panel.grid)), {}),
+        np.arange(len(panel.grid)),
+    )
+    columns = set_column(design, chosen.columns, name, panel.grid[np.tile(places, len(rows))])
+    block = replace(block_of(regression, columns, {}, response=False), at_average=False)
+    values, codes = predict_block(regression, block, level)[0][0], own[rows]
     lines, points = (
-        block.plus_offset(values).reshape(len(codes), -1),
-        (panel.points_x, panel.points_y),
+        values.reshape(len(codes), -1),
+        (
+            panel.points_x,
+            sample.plus_offset(sample.y + regression.basis.shift[-1])[: len(panel.points_y)],
+        ),
     )
     shown = f" ({len(codes)} of {count:,})" * (len(codes) < count)
     titles = name, design.response, factors[f].grouping.name + shown
@@ -264,12 +353,22 @@ def prior(fits: Regressions, level: float, ax: Any) -> "Figure":
         for j in dict.fromkeys([*model.stated, *range(len(model.names))])
         if j not in model.dropped
     ]
-    shown = sorted(kept[:MOST_PANELS])
-    before = prior_coefficients(model, posterior.sampling)
-    after = posterior.draws.coefficients(model)
-    return plots.prior_posterior(
-        [model.names[j] for j in shown], before[:, shown], after[:, shown], ax
-    )
+    shown, sampling = sorted(kept[: MOST_PANELS - 1]), posterior.sampling
+    before: list[Array] = list(prior_coefficients(model, sampling)[:, shown].T)
+    after: list[Array] = list(posterior.coefficient_draws()[:, shown].T)
+    if not posterior.is_from_draws and not model.is_point_mass:
+        after = list(densities(posterior, shown))
+    if model.is_conjugate and len(model.rows) == model.dimension:  # then each prior is normal
+        root, z = model.coef_map[shown] @ np.linalg.inv(model.rows), np.linspace(-4, 4, 400)
+        each = zip(
+            model.basis.coef[shown] + root @ model.target, np.linalg.norm(root, axis=1), strict=True
+        )
+        before = [np.array([mean + sd * z, np.exp(-(z**2) / 2)]) for mean, sd in each]
+    sigmas = np.linspace(0, 5 * (model.sigma.typical or np.nan), 400)
+    before.append(np.array([sigmas, np.exp(model.sigma.log_density(sigmas))]))
+    exact = posterior.sigma_density()
+    after.append(posterior.draws.sigma if exact is None else exact)
+    return plots.prior_posterior([*(model.names[j] for j in shown), "σ"], before, after, ax)
 
 
 def predictive(fits: Regressions, level: float, ax: Any) -> "Figure":

@@ -182,13 +182,14 @@ def _from_averages(regression: AnyRegression, names: list[str]) -> Iterator[_Cla
         levels = effects.factor_levels(design, name) or ()
         with suppress(BayeslinError):  # no average exists; the table and the plots show the term
             for level in levels[1:] if len(levels) <= MOST_LEVELS else ():
-                found = effects.contrast(
-                    regression, rows, name, level, levels[0], None, None, LEVEL
-                )
+                found = effects.contrast(regression, effects.Over(rows), name, level, levels[0])
                 where = _between(name, level, levels[0])
-                yield _Claim.of(f"{where}, averaged over the rows", found.estimates)
-            if name not in stepped:
-                found = effects.slope(regression, rows, name, None, None, LEVEL)
                 yield _Claim.of(
-                    f"{_per_unit(regression, name)}, averaged over the rows", found.estimates
+                    f"{where}, averaged over the rows", found.estimates(regression, LEVEL)
+                )
+            if name not in stepped:
+                found = effects.slope(regression, effects.Over(rows), name)
+                yield _Claim.of(
+                    f"{_per_unit(regression, name)}, averaged over the rows",
+                    found.estimates(regression, LEVEL),
                 )

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayeslin.analysis.regression import within_fvu
 from bayeslin.design.formula.expressions import variables
+from bayeslin.design.model_spec import Design
 from bayeslin.errors import listed, require_choice, require_whole, unknown
 from bayeslin.moments.inference import Inference
 from bayeslin.render.document import Grid, Numeric
@@ -24,14 +25,13 @@ def side_by_side(
     caption: str,
 ) -> Grid:
     require_choice("brackets", brackets, ("se", "interval"))
-    known = list(
-        dict.fromkeys(n for model in models.values() for n in model.regression.design.names)
-    )
-    for name in (*labels, *(terms or ())):
-        if name not in known:
-            raise unknown("coefficient", name, known)
+    known = list(dict.fromkeys(_row_names(models).values()))
+    labels = {_known(name, known): label for name, label in labels.items()}
+    terms = None if terms is None else [_known(name, known) for name in terms]
     digits = None if digits is None else require_whole("digits", digits, 1, 15)
     columns = [_cells(model, brackets, level, digits) for model in models.values()]
+    shared = _row_names(models)
+    columns = [{shared[name]: cell for name, cell in column.items()} for column in columns]
     rows: list[list[str]] = []
     for term in known if terms is None else terms:
         values, errors = zip(*(column.get(term, ("", "")) for column in columns), strict=True)
@@ -61,6 +61,22 @@ def side_by_side(
         footer.insert(0, ["Response", *(model.regression.design.response for model in fits)])
     note = " ".join(_notes(models, brackets, level))
     return Grid(["", *models], rows + footer, caption, note, rules=[len(rows)])
+
+
+def _row_names(models: Mapping[str, Description[Inference]]) -> dict[str, str]:
+    """Each coefficient's row: that of the first model to have it, under any spelling."""
+    rows: dict[str, str] = {}
+    for model in models.values():
+        earlier = set(rows.values())
+        for name in model.regression.design.names:
+            rows[name] = rows.get(name) or (":" in name and Design.spelling(name, earlier)) or name
+    return rows
+
+
+def _known(name: str, known: Sequence[str]) -> str:
+    if (found := Design.spelling(name, known)) is None:
+        raise unknown("coefficient", name, known)
+    return found
 
 
 def _has_effects(model: Description[Inference], factor: str) -> bool:

@@ -1,22 +1,24 @@
 """What every kind of fit offers."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from bayeslin.analysis import hypotheses, predictions
+from bayeslin.analysis import predictions
 from bayeslin.analysis.regression import Regression, within_fvu
 from bayeslin.arrays import Array
 from bayeslin.design import limits
 from bayeslin.design.binding import bind_new
+from bayeslin.design.formula.expressions import variables
 from bayeslin.design.rows import Rows
 from bayeslin.errors import BayeslinError, require_choice, warn
-from bayeslin.io.opening import open_dataset
+from bayeslin.foreign import missing_member
 from bayeslin.least_squares.solving import domain_of, extend
-from bayeslin.moments.inference import Estimates, Inference, Prediction
+from bayeslin.moments.inference import Estimates, Inference
 from bayeslin.moments.solution import Solution
 from bayeslin.render.document import Document
 from bayeslin.reporting import figures
@@ -24,20 +26,20 @@ from bayeslin.reporting.description import Description
 from bayeslin.reporting.notes import Alarm
 from bayeslin.results import labels
 from bayeslin.results.diagnostics import Checks
+from bayeslin.results.effects import Questions
 from bayeslin.results.labels import DataFrame, Series, require_level
 from bayeslin.results.printable import Printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from bayeslin.analysis.effects import Effects
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result[I: Inference](Printable):
-    _regression: Regression[I]
-
+class Result[I: Inference](Questions[I], Printable):
     _DESCRIPTION: ClassVar[type[Description[Any]]] = Description
+
+    if not TYPE_CHECKING:
+        __getattr__ = missing_member
 
     @cached_property
     def _description(self) -> Description[I]:
@@ -184,98 +186,49 @@ class Result[I: Inference](Printable):
         """The response less the fitted value, for each row used."""
         return labels.series(self._in_sample[2], self._in_sample[0].copy(), "residual")
 
-    def predict(self, new: Any = None, level: float = 0.95, *, weights: Any = None) -> DataFrame:
+    def predict(
+        self, new: Any = None, level: float = 0.95, *, weights: Any = None, scale: str = "model"
+    ) -> DataFrame:
         """One row for each row of `new`, which is by default the data of the fit.
 
         `mean_lower` and `mean_upper` bound the mean response, and `lower` and `upper` a new
         observation. `extrapolated` marks rows beyond the data's range or leverage. A row with
-        a missing value gives NaN.
+        a missing value gives NaN. One row can be a Series, and in a dict a scalar is repeated.
+
+        scale: "response" undoes a log, root or power. In place of `value` there are then the
+            `median` and the `mean`, each with its bounds.
         """
         regression, level = self._regression, require_level(level)
-        if new is None:
-            rows = regression.rows("predict() without new rows")
-        else:
-            rows = bind_new(
-                regression.design, new, {"weights": weights}, also=regression.inference.scale_design
-            )
-        work = partial(predictions.predict_all, regression.detached(), level=level)
+        require_choice("scale", scale, ("model", "response"))
+        rows, names = (
+            self._new_rows(new, weights, "predict()"),
+            predictions.predicted_columns(scale),
+        )
+        work = partial(predictions.predict_all, regression.detached(), level=level, scale=scale)
         parts = list(rows.map(work, regression.basis.shift, empty=True))
-        values = np.hstack([np.empty((5, 0)), *(part.values for part in parts)])
+        values = np.hstack([np.empty((len(names), 0)), *(part.values for part in parts)])
         beyond = np.concatenate([np.empty(0, bool), *(part.extrapolated for part in parts)])
-        columns = dict(zip(Prediction._fields, values, strict=True), extrapolated=beyond)
+        columns = dict(zip(names, values, strict=True), extrapolated=beyond)
         table = labels.frame(columns, rows.source.index, copy=False)
-        inestimable = sum(part.inestimable for part in parts)
-        table.attrs["notes"] = predictions.prediction_notes(regression, rows, inestimable)
-        table.attrs["scale"] = regression.design.response
+        counts = sum((part.counts for part in parts), Counter[str]())
+        table.attrs["notes"] = predictions.prediction_notes(regression, rows, counts, scale)
+        response = regression.design.formula.response
+        table.attrs["scale"] = (
+            variables(response)[0]
+            if response and scale == "response"
+            else regression.design.response
+        )
         if regression.design.transforms_response:
-            table.columns.name = regression.design.response
+            table.columns.name = table.attrs["scale"]
         return table
 
-    def estimate(self, expression: str | Sequence[str], level: float = 0.95) -> Series | DataFrame:
-        """A sum of coefficients, such as "a - 2*b": its `value`, `se`, `lower` and `upper`.
-
-        A list of them gives a table.
-        """
+    def _new_rows(self, new: Any, weights: Any, purpose: str) -> Rows:
         regression = self._regression
-        texts = [expression] if isinstance(expression, str) else list(expression)
-        forms = np.array([hypotheses.combination(text, regression.design.names) for text in texts])
-        forms = forms.reshape(len(texts), len(regression.design.names) + 1)
-        value, se, lower, upper = regression.estimate(
-            hypotheses.functions_of(regression, forms), require_level(level)
+        if new is None:
+            return regression.rows(f"{purpose} without new rows")
+        return bind_new(
+            regression.design, new, {"weights": weights}, also=regression.inference.scale_design
         )
-        constant = forms[:, -1]
-        estimates = Estimates(value + constant, se, lower + constant, upper + constant)
-        return _labelled(estimates, expression, None if isinstance(expression, str) else texts)
-
-    def _over(self, data: Any) -> Rows:
-        if data is None:
-            return self._regression.rows("An average over the rows, unless given data=,")
-        name = self._regression.solution.roles.get("sampling_weights")
-        design = replace(self._regression.design, absorption=None)
-        if name is None:
-            return bind_new(design, data, {})
-        table = open_dataset(data, design.formula.predictors)
-        return bind_new(design, table, {"sampling_weights": name if name in table.names else None})
-
-    def slope(
-        self,
-        column: str,
-        *,
-        at: Mapping[str, Any] | None = None,
-        by: str | None = None,
-        level: float = 0.95,
-        data: Any = None,
-    ) -> Series | DataFrame:
-        """The change in the prediction for each unit of a column, through all its terms.
-
-        It is averaged over the rows of the fit, or of `data`. `at` first sets columns to a value,
-        or to each of several, and `by` averages within groups.
-        """
-        from bayeslin.analysis.effects import slope
-
-        level = require_level(level)
-        return _effects(slope(self._regression, self._over(data), column, at, by, level), column)
-
-    def contrast(
-        self,
-        column: str,
-        value: Any,
-        vs: Any = None,
-        *,
-        at: Mapping[str, Any] | None = None,
-        by: str | None = None,
-        level: float = 0.95,
-        data: Any = None,
-    ) -> Series | DataFrame:
-        """The prediction with a column at `value`, less that at `vs`, averaged as in `slope`.
-
-        For a factor, `vs` is by default the reference level.
-        """
-        from bayeslin.analysis.effects import contrast
-
-        level = require_level(level)
-        effects = contrast(self._regression, self._over(data), column, value, vs, at, by, level)
-        return _effects(effects, column)
 
     def check(self) -> Checks:
         """Look at the model's assumptions, and say what matters and what to do about it."""
@@ -284,16 +237,24 @@ class Result[I: Inference](Printable):
         return Checks(self.formula, tuple(check(self._regression)))
 
     def plot(
-        self, kind: str = "fit", *, terms: Any = None, level: float = 0.95, ax: Any = None
+        self,
+        kind: str = "fit",
+        *,
+        terms: Any = None,
+        by: str | None = None,
+        level: float = 0.95,
+        ax: Any = None,
     ) -> "Figure":
         """One of "fit", "coefficients", "residuals", or a posterior's "prior" or "predictive".
 
+        "means" draws those of the factor in `terms`, and "prior_predictive" the lines and data that
+        the prior implies. `by` gives "fit" and "means" a curve for each level of another factor.
         With group terms there are also "groups", for each one's line, and "effects".
 
         `terms` chooses among the coefficients. The levels of one factor are drawn in order on one
         axis, with the reference at zero, as an event study is.
         """
-        return draw([self._description], kind, terms, level, ax)
+        return draw([self._description], kind, terms, by, level, ax)
 
     def update(self, rows: Any, *, weights: Any = None, counts: Any = None) -> Self:
         """The fit on the old rows and these, from the sums of the old alone.
@@ -338,26 +299,21 @@ class Result[I: Inference](Printable):
 
 
 def draw(
-    fits: Sequence[Description[Inference]], kind: str, terms: Any, level: float, ax: Any
+    fits: Sequence[Description[Inference]],
+    kind: str,
+    terms: Any,
+    by: str | None,
+    level: float,
+    ax: Any,
 ) -> "Figure":
     require_choice("kind", kind, choices := fits[-1].plots())
-    if terms is not None and kind != "coefficients":
-        raise BayeslinError('terms= is for plot("coefficients").')
-    plot = choices[kind] if terms is None else partial(figures.of_terms, terms)
+    if terms is not None and kind not in ("coefficients", "fit", "means"):
+        raise BayeslinError('terms= is for the plots "coefficients", "fit" and "means".')
+    if by is not None and kind not in ("fit", "means"):
+        raise BayeslinError('by= is for the plots "fit" and "means".')
+    plot = choices[kind]
+    if kind in ("fit", "means"):
+        plot = partial(plot, terms=terms, by=by)  # type: ignore[call-arg]
+    elif terms is not None:
+        plot = partial(figures.of_terms, terms)
     return plot({fit.label: fit.regression for fit in fits}, require_level(level), ax)
-
-
-def _labelled(estimates: Estimates, name: Any, index: Any) -> Series | DataFrame:
-    if np.isnan(estimates.lower).any():
-        warn(
-            f"The estimate for {name} has no interval: aliased columns, an empty cell, too few "
-            "rows or the kind of standard error leave it undetermined. See the fit's notes."
-        )
-    if index is None:
-        return labels.series([part[0] for part in estimates], Estimates._fields, name)
-    return labels.frame(estimates._asdict(), index)
-
-
-def _effects(effects: "Effects", name: str) -> Series | DataFrame:
-    index = None if effects.is_single else labels.keyed(effects.keys, effects.key_names)
-    return _labelled(effects.estimates, name, index)

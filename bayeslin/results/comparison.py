@@ -82,10 +82,16 @@ class Comparison(Printable):
         return Checks(self.formula, tuple(check(self.ols._regression, self.bayes._regression)))
 
     def plot(
-        self, kind: str = "coefficients", *, terms: Any = None, level: float = 0.95, ax: Any = None
+        self,
+        kind: str = "coefficients",
+        *,
+        terms: Any = None,
+        by: str | None = None,
+        level: float = 0.95,
+        ax: Any = None,
     ) -> "Figure":
         """One of "coefficients", "fit", "residuals", "prior" and "predictive"."""
-        return draw(descriptions_of(self)[0], kind, terms, level, ax)
+        return draw(descriptions_of(self)[0], kind, terms, by, level, ax)
 
     def _document(self) -> Document:
         return self._description.summary()

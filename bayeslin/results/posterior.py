@@ -1,21 +1,22 @@
 """The Bayesian fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayeslin.analysis import hypotheses
+from bayeslin.analysis import derived
+from bayeslin.analysis.predictions import predict_block
 from bayeslin.analysis.regression import Regression
 from bayeslin.arrays import Array
+from bayeslin.bayesian.draws import Draws
 from bayeslin.bayesian.engines import fit_posterior
+from bayeslin.bayesian.intervals import highest_density
 from bayeslin.bayesian.posterior import PosteriorInference
 from bayeslin.bayesian.presets import build_model
-from bayeslin.design.binding import bind_new
-from bayeslin.design.rows import Block
-from bayeslin.errors import BayeslinError, require_whole, warn
-from bayeslin.moments.linear_functions import LinearFunctions
+from bayeslin.design.rows import Block, Rows
+from bayeslin.errors import BayeslinError, require_choice, require_whole, warn
 from bayeslin.moments.solution import Solution
 from bayeslin.reporting.bayesian import PosteriorDescription
 from bayeslin.results import labels
@@ -56,10 +57,7 @@ class Posterior(Result[PosteriorInference]):
     def draws(self) -> DataFrame:
         """One row for each draw, and one column for each coefficient."""
         posterior = self._regression.inference
-        values = posterior.draws.coefficients(posterior.model)
-        if posterior.allowance:
-            values[:, posterior.allowance.is_undefined(LinearFunctions(posterior.basis))] = np.nan
-        return labels.matrix(values, None, posterior.model.names, copy=False)
+        return labels.matrix(posterior.coefficient_draws(), None, posterior.model.names, copy=False)
 
     @property
     def sigma_draws(self) -> Series:
@@ -81,38 +79,77 @@ class Posterior(Result[PosteriorInference]):
         posterior = self._regression.inference
         return posterior.diagnostics.divergences if posterior.diagnostics else 0
 
+    def interval(self, level: float = 0.95, *, kind: str = "equal") -> DataFrame:
+        """`lower` and `upper` for each coefficient: with "equal" tails, or the shortest, "hdi"."""
+        require_choice("kind", kind, ("equal", "hdi"))
+        if kind == "equal":
+            return super().interval(level)
+        regression = self._regression
+        lower, upper = map(
+            regression.without_dropped, highest_density(regression.inference, require_level(level))
+        )
+        return labels.frame({"lower": lower, "upper": upper}, regression.design.names)
+
     def prob(self, event: str) -> float:
         """The probability of an event such as "a > 0", "-1 < a - b < 1" or "a > 0 and b > 0".
 
-        Under the exact engine, an event in one function of the coefficients has no Monte Carlo
+        It can hold any arithmetic that `estimate` takes, as in "abs(a) < sigma/10 or r2 < 0.1".
+        Under the exact engine, an event in one sum of the coefficients has no Monte Carlo
         error. Others are counted in the draws.
         """
-        return hypotheses.probability(self._regression, event)
+        return derived.probability(self._regression, event)
 
     def prior_predictive(self, new: Any = None, *, draws: int = 500) -> DataFrame:
         """Responses from the priors alone: a row for each draw, a column for each data row."""
-        regression, model = self._regression, self._regression.inference.model
-        count, seed = require_whole("draws", draws, 1), regression.inference.sampling.seed
-        prior = regression.inference.prior_draws(
-            type(regression.inference.sampling)(count, 1, seed)
+        posterior, count = self._regression.inference, require_whole("draws", draws, 1)
+        prior = posterior.prior_draws(replace(posterior.sampling, draws=count, chains=1))
+        return self._simulated(prior, self._new_rows(new, None, "prior_predictive()"), True, False)
+
+    def predict_draws(
+        self, new: Any = None, kind: str = "mean", *, weights: Any = None
+    ) -> DataFrame:
+        """A row for each of the `draws`, and a column for each row of `new`.
+
+        kind: "mean" for the mean response, or "observation" for a new observation.
+        """
+        require_choice("kind", kind, ("mean", "observation"))
+        rows, posterior = (
+            self._new_rows(new, weights, "predict_draws()"),
+            self._regression.inference,
         )
+        return self._simulated(posterior.draws, rows, kind == "observation", new is not None)
 
-        posterior = regression.inference
-
-        def work(block: Block) -> Array:
-            random = np.random.default_rng([seed, block.rows.chunk.start])
-            return np.vstack([block.rows.positions, posterior.simulate(prior, block, random)])
-
-        if new is None:
-            rows = regression.rows("prior_predictive() without new rows")
-        else:
-            rows = bind_new(regression.design, new, {}, also=regression.inference.scale_design)
+    def _simulated(self, draws: Draws, rows: Rows, noise: bool, keeps_all: bool) -> DataFrame:
+        """With `keeps_all`, a row that `predict` leaves NaN is NaN, and else it is left out."""
+        regression, count = self._regression.detached(), len(draws.sigma)
         if count * (size := rows.source.size or self.n) > PREDICTIVE_CELLS:
             raise BayeslinError(
                 f"{count:,} draws for {size:,} rows pass the limit of {PREDICTIVE_CELLS:,} "
                 "values. Ask for fewer draws, or pass some of the rows."
             )
-        values = rows.positioned().collect(work, model.basis.shift)
+        posterior = regression.inference
+
+        def work(block: Block) -> Array:
+            chunk = block.rows.chunk
+            random = np.random.default_rng([posterior.sampling.seed, chunk.start])
+            if not keeps_all:
+                return np.vstack(
+                    [block.rows.positions, posterior.simulate(draws, block, random, noise)]
+                )
+            values = np.full((count + 1, chunk.size), np.nan)
+            values[0] = chunk.start + np.arange(chunk.size)
+            if len(block):
+                is_known = ~np.isnan(predict_block(regression, block, 0.5)[0][3])
+                found = posterior.simulate(draws, block, random, noise)
+                values[1:, block.rows.positions - chunk.start] = np.where(is_known, found, np.nan)
+            return values
+
+        values = np.hstack(
+            [
+                np.empty((count + 1, 0)),
+                *rows.positioned().map(work, regression.basis.shift, empty=keeps_all),
+            ]
+        )
         columns = labels.row_labels(rows.source.index, values[0].astype(int))
         return labels.matrix(values[1:], None, columns, copy=False)
 
@@ -129,6 +166,7 @@ class Posterior(Result[PosteriorInference]):
         from bayeslin.analysis.prior_influence.sensitivity import sweep
         from bayeslin.results.diagnostics import Sensitivity
 
+        self._regression.inference.require_data("sensitivity()")
         return Sensitivity(
             self._regression.design.names, sweep(self._regression, require_level(level))
         )
@@ -160,6 +198,7 @@ class Posterior(Result[PosteriorInference]):
 
     def _require_updatable(self) -> None:
         super()._require_updatable()
+        self._regression.inference.require_data("update()")
         if not self._regression.inference.model.specification.is_gaussian:
             raise BayeslinError(
                 "Student-t noise and a changing spread need the old rows themselves. Fit again on "

@@ -70,10 +70,16 @@ class RidgeFit(Result[Ridge]):
         return float(np.interp(self.penalty, self._penalties, self._errors))
 
     def plot(
-        self, kind: str = "path", *, terms: Any = None, level: float = 0.95, ax: Any = None
+        self,
+        kind: str = "path",
+        *,
+        terms: Any = None,
+        by: str | None = None,
+        level: float = 0.95,
+        ax: Any = None,
     ) -> "Figure":
         """The "path", with slopes for each sd of their columns, or any plot of a fit."""
-        return super().plot(kind, terms=terms, level=level, ax=ax)
+        return super().plot(kind, terms=terms, by=by, level=level, ax=ax)
 
     def _refitted(self, solution: Solution) -> Regression[Ridge]:
         ridge, solution = self._regression.inference, pivoted(solution)

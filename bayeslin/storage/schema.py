@@ -20,8 +20,9 @@ from bayeslin.bayesian.draws import Draws, Sampling
 from bayeslin.bayesian.exact.posterior import Exact
 from bayeslin.bayesian.mcmc.diagnostics import Diagnostics
 from bayeslin.bayesian.mcmc.posterior import Sampled
-from bayeslin.bayesian.model import Gaussian, Model, Specification
+from bayeslin.bayesian.model import Earlier, Gaussian, Model, Specification
 from bayeslin.bayesian.posterior import PosteriorInference
+from bayeslin.bayesian.prior_only import PriorOnly
 from bayeslin.bayesian.robust import RobustPosterior
 from bayeslin.design.absorption import Absorption
 from bayeslin.design.crossing import Crossing
@@ -152,6 +153,7 @@ STATE = Tagged(
     {
         "levels": Section(Coding, "levels scheme reference"),
         "standardised": Section(transforms.Standardised, "centre scale centre_low"),
+        "bins": Section(transforms.Bins, "breaks labels right closed"),
         "powers": Section(transforms.Powers, "width"),
         "polynomials": Section(transforms.OrthogonalPolynomials, "origin a b count"),
         "spline": Section(transforms.Spline, "knots degree mix natural spans_constant"),
@@ -165,6 +167,7 @@ PRIOR = Tagged(
         "cauchy": Section(priors.Cauchy, "loc scale lower upper"),
         "laplace": Section(priors.Laplace, "loc scale lower upper"),
         "horseshoe": Section(priors.Horseshoe, "nonzero slab_scale slab_df"),
+        "earlier": Section(Earlier, "response names mean cov"),
         "power_law": Section(priors.PowerLaw, "flat"),
         "exponential": Section(priors.Exponential, "mean"),
         "half_normal": Section(priors.HalfNormal, "scale"),
@@ -286,6 +289,7 @@ FITS = Tagged(
         "exact": EXACT,
         "sampled": SAMPLED,
         "robust": ROBUST,
+        "prior": Section(PriorOnly, "sampling", build=PriorOnly.of, sampling=SAMPLING),
         "generalised": GENERALISED,
         "dependent": DEPENDENT,
     }
@@ -304,7 +308,7 @@ def write(result: Result[Any] | Comparison) -> Content:
             data.append(sections | {"moments": moments, "domain": DOMAIN.write(regression.domain)})
             bases.append(basis)
         fits.append(FITS.write(regression.inference) | {"data": bases.index(basis)})
-        if fits[-1]["type"] in ("exact", "sampled", "robust", "dependent"):
+        if fits[-1]["type"] in ("exact", "sampled", "robust", "dependent", "prior"):
             posterior = cast(PosteriorInference, regression.inference)
             fits[-1]["model"] = MODEL.write(posterior.model)
             if posterior.allowance:

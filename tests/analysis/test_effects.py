@@ -26,7 +26,7 @@ def oracle(expected, sides):
     info = expected.model.data.model_spec
     row = sum(factor * np.asarray(patsy.dmatrix(info, data)).mean(axis=0) for factor, data in sides)
     test = expected.t_test(row)
-    return [test.effect.item(), test.sd.item(), *test.conf_int()[0]]
+    return [test.effect.item(), test.sd.item(), *test.conf_int()[0], test.pvalue.item()]
 
 
 def stencil(data, step=1e-3):
@@ -37,10 +37,13 @@ def stencil(data, step=1e-3):
 
 def test_against_emmeans():
     fit, expected = bl.ols("y ~ a * x + a * b + z", table()), R["emmeans"]
-    close(fit.slope("x", by="a"), expected["slopes_by_a"])
-    close(fit.slope("x", at={"a": ["a", "b", "c"]}), expected["slopes_by_a"])
-    close(fit.contrast("a", "c", at={"x": [2, 4], "b": "q"}), expected["c_less_a_at_x"])
-    close(fit.contrast("b", "q", vs="p"), expected["q_less_p"][0])
+    close(fit.slope("x", by="a").drop(columns="p"), expected["slopes_by_a"])
+    close(fit.slope("x", at={"a": ["a", "b", "c"]}).drop(columns="p"), expected["slopes_by_a"])
+    close(
+        fit.contrast("a", "c", at={"x": [2, 4], "b": "q"}).drop(columns="p"),
+        expected["c_less_a_at_x"],
+    )
+    close(fit.contrast("b", "q", vs="p").drop("p"), expected["q_less_p"][0])
 
 
 @FORMULAS
@@ -72,7 +75,7 @@ def test_a_reference_posterior_and_no_penalty_give_least_squares(formula):
             lambda f: f.slope("x", by="b"),
             lambda f: f.contrast("a", "b", at={"x": [2]}),
         ):
-            close(effect(fit).drop(columns="se"), effect(expected).drop(columns="se"))
+            close(*(effect(each)[["value", "lower", "upper"]] for each in (fit, expected)))
 
 
 @pytest.mark.parametrize("fit_with", [bl.bayes, bl.ridge])
@@ -102,7 +105,7 @@ def test_an_offset_is_part_of_the_effect():
 
 @pytest.mark.parametrize("options", [{}, {"cluster": "firm"}])
 def test_an_effect_that_the_model_fixes_has_no_error(options):
-    close(bl.ols("y ~ z + offset(2*x)", table(), **options).slope("x"), [2, 0, 2, 2])
+    close(bl.ols("y ~ z + offset(2*x)", table(), **options).slope("x")[:4], [2, 0, 2, 2])
 
 
 def test_counts_weigh_the_average():

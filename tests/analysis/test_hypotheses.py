@@ -25,7 +25,7 @@ def test_estimates_against_statsmodels(text, row):
     test = smf.ols(formula, table()).fit().t_test(row)
     constant = 0.1 * ("0.1" in row)
     expected = np.array([test.effect.item(), *test.conf_int(0.2)[0]]) + constant
-    close(bl.ols(formula, table()).estimate(text, 0.8), np.insert(expected, 1, test.sd.item()))
+    close(bl.ols(formula, table()).estimate(text, 0.8)[:4], np.insert(expected, 1, test.sd.item()))
 
 
 def test_any_name_can_be_copied_from_the_table():
@@ -87,11 +87,11 @@ def test_probabilities_against_students_t():
 @pytest.mark.parametrize(
     ("method", "text", "message"),
     [
-        *(
-            ("estimate", text, "Cannot read")
-            for text in ("x*z", "1/x", "x/0", "x**2", "x +", "", "x = 0")
-        ),
-        ("estimate", "1e999*x", "Cannot read"),
+        *(("estimate", text, "Cannot read") for text in ("x +", "")),
+        ("estimate", "x/0", "undefined"),
+        ("estimate", "1e999*x", "undefined"),
+        ("estimate", "x = 0", "a condition"),
+        *(("test", text, "Cannot read") for text in ("x*z", "1/x", "x**2")),
         ("estimate", "xx", "Did you mean 'x'"),
         ("estimate", "open('f')", "no coefficient"),
         ("test", "x > 0", "not an equation"),

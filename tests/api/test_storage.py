@@ -69,7 +69,8 @@ def test_the_format_is_that_of_its_samples(tmp_path):
         )
         assert saved == again
         types |= {key.removesuffix(".type") for key in saved if key.endswith(".type")}
-    assert types == {*schema.STATE.sections, *schema.PRIOR.sections, *schema.FITS.sections}
+    tagged = (schema.STATE, schema.PRIOR, schema.FITS, schema.DEPENDENCE)
+    assert types == {tag for each in tagged for tag in each.sections}
 
 
 def test_any_column_name_can_be_saved(eight, tmp_path):

@@ -294,8 +294,6 @@ def test_priors_check_their_numbers():
     ):
         with pytest.raises(bl.BayeslinError):
             make()
-    with pytest.raises(TypeError):
-        bl.Exponential(1)
 
 
 def test_a_negative_column_without_an_intercept():

@@ -162,7 +162,7 @@ def test_seeds_repeat_across_threads_and_nothing_is_printed_or_changed(capfd):
 
 
 def test_an_interrupt_stops_sampling(monkeypatch, eight, request):
-    from bayeslin.bayesian.mcmc import nuts
+    from bayeslin.bayesian.mcmc import chains
 
     def interrupt(bar, draws):
         if not sent:
@@ -174,16 +174,17 @@ def test_an_interrupt_stops_sampling(monkeypatch, eight, request):
         signal.SIGINT, signal.default_int_handler
     )  # a background job has none
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
-    monkeypatch.setattr(nuts.tqdm, "update", interrupt)
+    monkeypatch.setattr(chains.tqdm, "update", interrupt)
     with pytest.raises(KeyboardInterrupt):
         sample("y ~ x", eight, sampling=Sampling(200_000, 4, 0))
 
 
 def test_the_private_interfaces_that_nuts_relies_on():
-    """If this fails after an upgrade, mend mcmc/nuts.py before raising the bounds."""
+    """If this fails after an upgrade, mend mcmc/nuts.py and chains.py before raising the bounds."""
     import pytensor
     from nutpie.compile_pymc import CompiledPyMCModel
 
+    from bayeslin.bayesian.mcmc.chains import from_callback
     from bayeslin.bayesian.mcmc.nuts import LogDensity
 
     x = pytensor.tensor.dvector()
@@ -192,7 +193,8 @@ def test_the_private_interfaces_that_nuts_relies_on():
     assert [value.tolist() for value in jit_fn(np.ones(2))] == [2, [-1, -1]]
 
     density = LogDensity(Whitening.of(*build("y ~ x0", linear(20, [1]))))
-    target = density.for_nutpie(density.start + 0.5)  # nutpie refuses a gradient of 0
+    start = density.start + 0.5  # nutpie refuses a gradient of 0
+    target = from_callback(density.compiled.callback, density.packed, start)
     assert isinstance(target, CompiledPyMCModel)
     raw = nutpie.sample(
         target, draws=5, tune=5, chains=1, progress_bar=False, return_raw_trace=True

@@ -155,7 +155,7 @@ def test_any_column_name_works(eight, name):
         ("y ~ poly(w, 5)", "needs 6 distinct values"),
         ("y ~ poly(x, degre=2)", "Options: degree, raw"),
         ("y ~ x:offset(z)", "stand alone"),
-        ("y ~ x + (1 | g)", "formula"),
+        ("y ~ x + (1 | g)", "Use bl.mixed"),
         ("y ~ 0", "no terms"),
         ("y ~", "ends where a term"),
         ("y = x", "no '~'"),

@@ -115,7 +115,7 @@ def test_every_kind_of_error(factors, weights):
     data = without_singletons(panel(3), factors).assign(t=lambda d: np.arange(len(d)))
     kinds = [{"se": kind} for kind in ("HC0", "HC1", "HC2", "HC3")]
     kinds += [{"cluster": c, "se": k} for c in ("unit", "state", "firm") for k in ("CR1", "CR2")]
-    kinds += [{"cluster": ["state", "year"], "se": "CR1"}] + [{"lags": 3}] * (
+    kinds += [{"cluster": ["state", "year"], "se": "CR1"}] + [{"lags": 3, "order": True}] * (
         "counts" not in weights
     )
     for errors in kinds:

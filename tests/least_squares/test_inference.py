@@ -24,7 +24,9 @@ def test_only_what_is_estimable_has_an_error(eight):
     close(fit.coef, [1.073286052, 1.03821907, -0.5250197006, 0.5131993696])
     assert fit.se.isna().tolist() == [False, True, True, True]
     expected = bl.ols("y ~ x + z", data).table()
-    close(fit.estimate("x + s"), expected.loc["x", ["coef", "se", "lower", "upper"]].to_numpy())
+    close(
+        fit.estimate("x + s"), expected.loc["x", ["coef", "se", "lower", "upper", "p"]].to_numpy()
+    )
     close(fit.test("z + s").p, expected.p["z"])
     with pytest.raises(bl.BayeslinError, match="cannot be tested"):
         fit.test("x")

@@ -192,7 +192,7 @@ def test_counts_and_every_source(tmp_path):
         (
             ("nlme", "Oats"),
             "yield ~ nitro + (nitro | Block)",
-            r"is 1\..* yield ~ nitro \+ \(1 \| Block\)",
+            r"is 1\..* yield ~ nitro \+ \(1 \+ nitro \|\| Block\)",
         ),
     ],
 )
@@ -269,3 +269,51 @@ def test_saving_plots_and_the_command_line(sleep, tmp_path):
     loaded = bl.load(tmp_path / "m")
     close(loaded.predict(sleep), fit.predict(), 1e-6)
     close(loaded.noise_table(), fit.noise_table(), 1e-5)
+
+
+def test_three_groups_always_have_a_best_spread():
+    for y in np.random.default_rng(0).normal(size=(30, 3, 10)):
+        between, within = 10 * y.mean(axis=1).var(ddof=1), y.var(axis=1, ddof=1).mean()
+        fit = bl.mixed("y ~ (1 | g)", {"g": np.repeat(range(3), 10), "y": y.ravel()})
+        expected = max(between - within, 0) / 10
+        assert fit.noise_table().value.iloc[1] ** 2 == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("n", "rho", "gaps"), [(30, 0.8, [1]), (15, 0.9, [1]), (60, -0.8, [2, 2, 3])]
+)
+def test_short_series_have_the_dense_optimum_and_its_profile(n, rho, gaps):
+    random, grid = np.random.default_rng(0), np.tanh(np.linspace(-3, 7, 101))
+    for _ in range(6):
+        t = np.cumsum(random.choice(gaps, n))
+        apart = abs(t - t[:, None])
+        data = pd.DataFrame({"x": t, "y": np.linalg.cholesky(rho**apart) @ random.normal(size=n)})
+        fit, x = bl.gls("y ~ x", data, order="x"), np.c_[np.ones(n), t]
+        values = []
+        for v in grid[:, None, None] ** apart:
+            white = np.linalg.solve(np.linalg.cholesky(v), np.c_[x, data.y])
+            sizes = np.log(np.linalg.qr(white, "r").diagonal() ** 2)
+            values.append(np.linalg.slogdet(v)[1] + sizes[:2].sum() + (n - 2) * sizes[2])
+        values = np.array(values) + (n - 2) * (1 + np.log(2 * np.pi / (n - 2)))
+        assert -2 * fit.loglik < values.min() + 2e-3
+        inside, table = grid[values < -2 * fit.loglik + 3.84], fit.noise_table()
+        ends = table.loc["rho", ["lower", "upper"]]
+        np.testing.assert_allclose(ends, inside[[0, -1]], atol=0.1)
+        assert np.isinf(table.upper["sigma"]) == (inside[-1] == grid[-1])
+        assert any("boundary" in note for note in fit.notes) == (table.value["rho"] > 0.99999)
+        assert fit.df.min() >= 1
+
+
+def test_group_slopes_are_not_taken_for_autocorrelation():
+    random, g = np.random.default_rng(0), np.repeat(range(100), 4)
+    for x, noise in random.normal(size=(5, 2, 400)):
+        a, b = random.normal(0, 2, (2, 100))
+        fit = bl.mixed("y ~ x + (x | g)", {"g": g, "x": x, "y": a[g] + b[g] * x + noise})
+        assert "autocorrelation" not in fit.check().problems
+
+
+def test_levels_that_move_together_keep_their_group():
+    random = np.random.default_rng(1)
+    g, f = np.repeat(range(12), 15), random.choice(list("abc"), 180)
+    data = {"g": g, "f": f, "y": random.normal(0, 3, 12)[g] + random.normal(size=180)}
+    assert "y ~ f + (1 | g)." in " ".join(bl.mixed("y ~ f + (0 + f | g)", data).notes)

@@ -38,7 +38,7 @@ PLOTS = {
     "intervals": lambda ax: plots.intervals(NAMES, both(Intervals, PATH[0], -1, 1), 0.9, ax),
     "curves": lambda ax: plots.curves(panels(), NAME, ax),
     "residuals": lambda ax: plots.residuals(X, NOISE, X / 20, ax),
-    "prior": lambda ax: plots.prior_posterior(NAMES, DRAWS * [1000, np.nan, 1], DRAWS, ax),
+    "prior": lambda ax: plots.prior_posterior(NAMES, (DRAWS * [1000, np.nan, 1]).T, DRAWS.T, ax),
     "predictive": lambda ax: plots.predictive(NOISE, np.array([X, 0 * X]), NAME, ax),
     "ridge": lambda ax: plots.ridge_path(X, PATH, NAMES, X, 1.5, ax),
     "degree": lambda ax: plots.degree_choice(
@@ -115,7 +115,7 @@ def test_a_perfect_fit_can_be_drawn():
     for figure in (
         plots.residuals(X, X * np.nan, X),
         plots.residuals(same[:, 0], NOISE, X),
-        plots.prior_posterior(["x"], DRAWS, same),
+        plots.prior_posterior(["x"], DRAWS.T, same.T),
         plots.predictive(same[:, 0], same.T, "y"),
         plots.intervals(["x"], both(Intervals, np.zeros(1), 0, np.nan), 0.95),
     ):
@@ -128,7 +128,7 @@ def test_the_trend_of_residuals_follows_a_line_to_its_ends():
 
 
 def test_a_wide_bounded_prior_shows_without_flattening_the_posterior():
-    posterior = abs(DRAWS[:, :1])
+    posterior = abs(DRAWS[:, :1].T)
     [ax] = plots.prior_posterior(["x"], 1000 * posterior, posterior).axes
     assert ax.lines[0].get_xdata().min() < ax.get_xlim()[1] < 10
     assert "prior 1000 times as wide" in texts(ax)

@@ -137,8 +137,9 @@ def autocorrelation(
         remedy = f'Use bl.mixed with (1 | {unit}), bl.gls(noise="ar1"), or cluster={unit!r}.'
     if fit.dependence:
         remedy = (
-            f"That is beyond the model's {fit.dependence.kind}. Add terms for what is left, or use "
-            'bl.ols with cluster= or se="HAC".'
+            f"That is beyond the model's {fit.dependence.kind}. Add terms for what is left"
+            + ", such as a slope in time for each group" * bool(fit.dependence.factors)
+            + ', or use bl.ols with cluster= or se="HAC".'
         )
     if trends:
         remedy = "See the shared trend, for which no kind of standard error is a remedy."

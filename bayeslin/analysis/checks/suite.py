@@ -62,6 +62,8 @@ def as_least_squares(regression: AnyRegression) -> AnyRegression:
 
 def _check(regression: AnyRegression) -> list[Finding]:
     basis, inference = regression.basis, regression.inference
+    if inference.interval_kind == "credible":
+        cast(PosteriorInference, inference).require_data("A check")
     if not basis.rss or basis.df_resid < 3:
         why = "The fit is perfect" if basis.perfect else "There are too few rows to spare"
         unchecked = Finding("residuals", False, f"{why}, so the residuals cannot be checked.")

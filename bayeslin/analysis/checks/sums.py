@@ -185,10 +185,9 @@ def _neighbours(block: Block, e: Array, level: Array) -> Array:
             table += [codes, np.sqrt(share / np.maximum(1 - share, 1e-6))]
     elif "group" in block.rows.extras:
         share = block.precision * block.absorbed_leverage
-        table += [
-            np.asarray(block.rows.extras["group"]),
-            np.sqrt(share / np.maximum(1 - share, 1e-6)),
-        ]
+        size, extras = np.sqrt(share / np.maximum(1 - share, 1e-6)), block.rows.extras
+        for name in (name for name in extras if name.startswith("group direction")):
+            table += [np.asarray(extras["group"]), size * np.asarray(extras[name])]
     return np.array(table)
 
 

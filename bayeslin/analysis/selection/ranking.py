@@ -9,7 +9,7 @@ from bayeslin.analysis.regression import AnyRegression
 from bayeslin.analysis.selection.degree import skipped_note
 from bayeslin.analysis.selection.same_rows import require_same_rows
 from bayeslin.arrays import Array
-from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.engines import refit
 from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.posterior import PosteriorInference
 from bayeslin.design.formula.evaluation import evaluate
@@ -138,11 +138,8 @@ def _bayes_factors(
     def logs(scale: float) -> Array:
         evidence = []
         for name, posterior, own in zip(fits, posteriors, stated, strict=True):
-            varied = (
-                posterior
-                if own
-                else Exact(posterior.model.widened(scale, slopes_only=True), posterior.sampling)
-            )
+            wider = posterior.model.widened(scale, slopes_only=True)
+            varied = posterior if own else refit(posterior, wider, None)
             evidence.append(varied.log_evidence + jacobians[name])
         return np.asarray(np.array(evidence) - evidence[list(fits).index(best)])
 

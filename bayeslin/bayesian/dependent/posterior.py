@@ -160,6 +160,11 @@ class DependentPosterior(PosteriorInference):
             parts.append([mean[0], *mean[2:], *new[2:]])
         return Prediction(*functions.value + np.hstack(parts))
 
+    def noise_variance(self, functions: LinearFunctions, noise: Noise) -> Array:
+        shared = self.dependence.given(self._typical)(noise.levels)
+        more = 0 if shared is None else self.sigma**2 * (shared.variance + shared.noise)
+        return super().noise_variance(functions, noise) + more
+
     def _effects(self, levels: Sequence[Array]) -> Array:
         """The mean and sd of the sum of some rows' group effects."""
         weights, parts = self._few[0].weights, []
@@ -331,7 +336,9 @@ class DependentPosterior(PosteriorInference):
         found = self._as_draws(draws.phi, draws.sigma, x)
         return replace(found, chains=sampling.chains, is_prior=True)
 
-    def simulate(self, draws: Draws, block: Block, random: np.random.Generator) -> Array:
+    def simulate(
+        self, draws: Draws, block: Block, random: np.random.Generator, noise: bool = True
+    ) -> Array:
         """Each row on its own, given a draw: that leaves out how the rows vary together."""
         functions, levels = (
             LinearFunctions(self.basis, block.x),
@@ -340,11 +347,13 @@ class DependentPosterior(PosteriorInference):
         if draws.is_prior:
             levels[::2] = [np.full(len(block), NEW)] * len(self.spreads.factors)
         means = block.plus_offset(functions.value) + draws.phi @ functions.loadings
-        variances = np.tile(1 / block.precision, (len(means), 1))
+        variances = np.tile(
+            noise / self.noise(block).weights + np.zeros(len(block)), (len(means), 1)
+        )
         for i, x in enumerate(np.asarray(draws.x)):
             if shared := self.dependence.given(x)(levels):
                 means[i] += np.append(-draws.phi[i], 1) @ shared.fitted
-                variances[i] += shared.variance + shared.noise
+                variances[i] += shared.variance + shared.noise * noise
         return np.asarray(random.normal(means, draws.sigma[:, None] * np.sqrt(variances)))
 
 

@@ -219,6 +219,13 @@ class Exact(PosteriorInference):
         lower, upper = np.exp(self.lattice.quantiles(np.array([1 - level, 1 + level]) / 2))
         return self.sigma, self.sigma_moment(2, self.sigma) ** 0.5, float(lower), float(upper)
 
+    def sigma_density(self) -> Array | None:
+        if self.model.is_point_mass:
+            return None
+        low, high = self.lattice.rough_quantiles(np.array([2e-4, 0.998]))
+        logs = np.linspace(low, high, 200)
+        return np.exp([logs, self.lattice.log_density(logs) - self.lattice.log_mass - logs])
+
     @cached_property
     def fvu(self) -> float:
         """The mean of σ²/var(y), at most 1. No line leaves less than least squares does."""

@@ -37,7 +37,9 @@ class Sampled(PosteriorInference):
     model: Model
     sampling: Sampling
     draws: Draws
-    diagnostics: Diagnostics
+    diagnostics: Diagnostics | None = None
+
+    is_from_draws = True
 
     @cached_property
     def _exact(self) -> Exact:

@@ -154,6 +154,7 @@ class Categorical:
     levels: tuple[Level, ...] | None = None
     reference: Level | None = None
     ref: Level | None = None
+    first: Level | None = None  # as relevel moves it
 
     def __post_init__(self) -> None:
         if not isinstance(self.contrasts, Contrast | None):
@@ -176,6 +177,8 @@ class Categorical:
         if others and self.levels:
             raise BayeslinError(f"levels=[...] leaves out {listed(map(repr, others))}. Add them.")
         levels += others
+        if self.first is not None:
+            levels.insert(0, levels.pop(find_level(self.first, levels)))
         contrast = self.contrasts or Contrast()
         if contrast.scheme in _TRENDS and len(levels) > limits.DEGREE + 1:
             raise BayeslinError(f"polynomial contrasts take at most {limits.DEGREE + 1} levels.")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bayeslin.arrays import Array
 from bayeslin.design.formula.contrasts import Categorical, Coding
 from bayeslin.design.formula.expressions import (
     Call,
@@ -17,12 +18,15 @@ from bayeslin.design.formula.expressions import (
     variables,
 )
 from bayeslin.design.formula.functions import COMPARISONS, FUNCTIONS, LOGICAL
-from bayeslin.design.formula.transforms import Frozen, Scale
+from bayeslin.design.formula.transforms import Cut, Frozen, Scale
 from bayeslin.errors import BayeslinError
 from bayeslin.io.columns import Column, Kind, Labels
 from bayeslin.io.stored import exact_numbers
 
 type State = Mapping[str, Frozen | Coding | str]  # by label, and time zones by `zone_key`
+
+
+_CHOICES = ("where", "ifelse")
 
 
 def zone_key(name: str) -> str:
@@ -42,11 +46,15 @@ def kind_of(expression: Expression, kinds: Mapping[str, Kind]) -> str:
             return "label"
         case Learned(transform=transform, argument=argument):
             require_numbers(argument, kinds, expression.label)
+            if isinstance(transform, Cut):
+                return "label"
             return "number" if isinstance(transform, Scale) else "basis"
     function, arguments = expression.function, expression.arguments
     given = [kind_of(argument, kinds) for argument in arguments]
     if function == "I" and given != ["basis"]:
         return given[0]
+    if function in _CHOICES and given[0] == "boolean" and set(given[1:]) <= {"text", "label"}:
+        return "label"
     if function in LOGICAL and set(given) != {"boolean"}:
         raise BayeslinError(
             f"In {expression.label}, {function} needs conditions. Put each in brackets, as in "
@@ -97,6 +105,8 @@ def evaluate(expression: Expression, columns: Mapping[str, Column], state: State
     values = [evaluate(argument, columns, state) for argument in expression.arguments]
     if expression.function in ("I", "offset"):
         return values[0]
+    if expression.function in _CHOICES and isinstance(values[1], str | Labels):
+        return _chosen_labels(*values)
     if any(isinstance(value, Labels) for value in values):
         return _compare_labels(expression, *sorted(values, key=lambda v: isinstance(v, Labels)))
     if any(isinstance(value, str) for value in values):
@@ -108,6 +118,14 @@ def evaluate(expression: Expression, columns: Mapping[str, Column], state: State
 def as_numbers(value: Any) -> Any:
     """Doubles, before any arithmetic can overflow a narrow type."""
     return value if np.iscomplexobj(value) else np.asanyarray(value, dtype=float)
+
+
+def _chosen_labels(condition: Array, *sides: Any) -> Labels:
+    yes, no = (
+        Labels(np.zeros(len(condition), int), (s,)) if isinstance(s, str) else s for s in sides
+    )
+    codes = np.where(condition, yes.codes, no.codes + len(yes.levels))
+    return Labels(codes, ()).renamed([*yes.levels, *no.levels])
 
 
 def _compare_labels(call: Call, wanted: object, labels: Labels) -> Any:

@@ -13,7 +13,7 @@ from functools import reduce
 from typing import Any
 
 from bayeslin.design import limits
-from bayeslin.design.formula.contrasts import CONTRASTS, Categorical
+from bayeslin.design.formula.contrasts import CONTRASTS, Categorical, Contrast
 from bayeslin.design.formula.functions import FUNCTIONS
 from bayeslin.design.formula.tokens import Token, quote
 from bayeslin.design.formula.transforms import TRANSFORMS, Transform
@@ -71,6 +71,7 @@ _SIGNS: dict[type, str] = {
     ast.BitAnd: "&",
     ast.BitOr: "|",
     ast.Invert: "~",
+    ast.Not: "~",
     ast.UAdd: "I",
     ast.USub: "negative",
     ast.Lt: "<",
@@ -80,9 +81,10 @@ _SIGNS: dict[type, str] = {
     ast.Eq: "==",
     ast.NotEq: "!=",
 }
-_WORDS = {"True": True, "TRUE": True, "False": False, "FALSE": False, "None": None}
+_WORDS = {"True": True, "TRUE": True, "False": False, "FALSE": False, "None": None, "Inf": math.inf}
+_FACTORS = ("C", "factor", "as.factor", "relevel")
 _CONSTANTS = {"np.pi": math.pi, "np.e": math.e, "True": 1.0, "False": 0.0}
-_OTHERS = ("I", "C", "offset", "lag", "diff")
+_OTHERS = ("I", "C", "factor", "relevel", "offset", "lag", "diff")
 _SUMMARIES = ("mean", "std", "sd", "var", "median", "min", "max", "sum", "average")
 
 
@@ -135,12 +137,12 @@ def parse_expression(tokens: Sequence[Token]) -> Expression:
         elif isinstance(node, ast.keyword) and node.arg:
             node.arg = tokens[int(node.arg[1:])].text
     try:
-        return _convert(tree)
+        return convert(tree)
     except RecursionError:
         raise BayeslinError("An expression is too deep. Compute it as a column.") from None
 
 
-def _convert(node: ast.expr) -> Expression:
+def convert(node: ast.expr) -> Expression:
     label = ast.unparse(node)
     match node:
         case ast.Name(id=word) if word in _CONSTANTS:
@@ -152,11 +154,14 @@ def _convert(node: ast.expr) -> Expression:
         case ast.Constant(value=int() | float()):
             return Constant(float(label), label)
         case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _SIGNS:
-            return Call(_SIGNS[type(sign)], (_convert(operand),), label)
+            return Call(_SIGNS[type(sign)], (convert(operand),), label)
         case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _SIGNS:
-            return Call(_SIGNS[type(sign)], (_convert(left), _convert(right)), label)
+            return Call(_SIGNS[type(sign)], (convert(left), convert(right)), label)
+        case ast.BoolOp(op=sign, values=parts):
+            joining = "&" if isinstance(sign, ast.And) else "|"
+            return reduce(lambda a, b: Call(joining, (a, b), label), map(convert, parts))
         case ast.Compare(left=left, ops=signs, comparators=rest):
-            sides = [_convert(side) for side in (left, *rest)]
+            sides = [convert(side) for side in (left, *rest)]
             links = [
                 Call(_SIGNS[type(sign)], (sides[i], sides[i + 1]), label)
                 for i, sign in enumerate(signs)
@@ -170,10 +175,27 @@ def _convert(node: ast.expr) -> Expression:
 
 
 def _convert_call(name: str, node: ast.Call, label: str) -> Expression:
-    if name in TRANSFORMS or name in ("C", "factor"):
-        if not node.args or not variables(argument := _convert(node.args[0])):
+    if name in TRANSFORMS or name in _FACTORS:
+        if not node.args or not variables(argument := convert(node.args[0])):
             raise BayeslinError(f"{label} needs a column as its first argument.")
-        transform = _configure(TRANSFORMS.get(name, Categorical), node.args[1:], node)
+        if name == "relevel":
+            inner = (
+                argument
+                if isinstance(argument, Learned) and isinstance(argument.transform, Categorical)
+                else None
+            )
+            ref = _configure(lambda ref: ref, node.args[1:], node)
+            options = replace(inner.transform, first=ref) if inner else Categorical(first=ref)
+            return Learned(options, inner.argument if inner else argument, label)
+        transform = _configure(
+            TRANSFORMS.get(name, _as_factor if "factor" in name else Categorical),
+            node.args[1:],
+            node,
+        )
+        if name == "cut":  # it learns its breaks, and then which of its intervals occur
+            return Learned(
+                Categorical(), Learned(transform, argument, f"the breaks of {label}"), label
+            )
         return Learned(transform, argument, label)
     if name in ("lag", "diff"):
         return _convert_lag(name, node, label)
@@ -189,12 +211,18 @@ def _convert_call(name: str, node: ast.Call, label: str) -> Expression:
     needed = FUNCTIONS[name][0] if name in FUNCTIONS else 1
     if len(node.args) != needed or node.keywords:
         raise BayeslinError(f"In {label}, {name} takes exactly {needed} unnamed argument(s).")
-    return Call(name, tuple(map(_convert, node.args)), label)
+    return Call(name, tuple(map(convert, node.args)), label)
+
+
+def _as_factor(levels: Any = None, **options: Any) -> Categorical:
+    """R's second argument is the levels."""
+    is_contrast = isinstance(levels, Contrast)
+    return Categorical(levels, **options) if is_contrast else Categorical(levels=levels, **options)
 
 
 def _convert_lag(name: str, node: ast.Call, label: str) -> Expression:
     """lag(f(x), k) is f of the lagged x, and diff(f(x), k) is f(x) less that."""
-    if not node.args or not variables(now := _convert(node.args[0])):
+    if not node.args or not variables(now := convert(node.args[0])):
         raise BayeslinError(f"{label} needs a column as its first argument.")
     if any(isinstance(part, Learned) for part in walk(now)):
         raise BayeslinError(f"In {label}, put {name} innermost, as in center({name}(x)).")
@@ -224,7 +252,9 @@ def _earlier(expression: Expression, steps: int) -> Expression:
 
 def _configure(kind: Any, arguments: Sequence[ast.expr], call: ast.Call) -> Any:
     values = [_option(argument) for argument in arguments]
-    options = {str(keyword.arg): _option(keyword.value) for keyword in call.keywords}
+    options = {
+        str(keyword.arg).replace(".", "_"): _option(keyword.value) for keyword in call.keywords
+    }
     try:
         inspect.signature(kind).bind(*values, **options)
         return kind(*values, **options)
@@ -247,7 +277,13 @@ def _option(node: ast.expr) -> Any:
             return value
         case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(size) | float(size))):
             return -size
-        case ast.List(elts=items) | ast.Tuple(elts=items):
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Name(id="Inf")):
+            return -math.inf
+        case (
+            ast.List(elts=items)
+            | ast.Tuple(elts=items)
+            | ast.Call(func=ast.Name(id="c"), args=items)
+        ):
             return tuple(map(_option, items))
     raise BayeslinError(
         f"{ast.unparse(node)} cannot be an option. Write a number, quoted text, True, False, a "

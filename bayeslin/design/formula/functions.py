@@ -122,4 +122,5 @@ FUNCTIONS: dict[str, tuple[int, Function]] = {
     "maximum": (2, _maximum),
     "clip": (3, lambda x, low, high: _minimum(_maximum(x, low), high)),
     "where": (3, _where),
+    "ifelse": (3, _where),
 }

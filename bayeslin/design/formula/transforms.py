@@ -7,6 +7,7 @@ merged summary into a function from m values to m values, or to a columns × m a
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from bayeslin.arrays import Array
 from bayeslin.design import limits
 from bayeslin.design.formula.summaries import Measure, Spread, Tally
 from bayeslin.errors import BayeslinError, require_choice, require_whole
-from bayeslin.io.columns import less
+from bayeslin.io.columns import Labels, less
 from bayeslin.quadrature import recurrence
 
 
@@ -87,7 +88,29 @@ class Spline:
         return np.asarray(values + step * self._spline(inside, 1).T if step.any() else values)
 
 
-type Frozen = Standardised | Powers | OrthogonalPolynomials | Spline
+@dataclass(frozen=True)
+class Bins:
+    """Intervals between the `breaks`, each closed on the right or else on the left."""
+
+    breaks: Array
+    labels: tuple[str, ...]
+    right: bool
+    closed: bool  # at the other end too, for the first or the last
+
+    def __call__(self, x: Array) -> Labels:
+        x, breaks = np.real(x), self.breaks
+        codes = np.searchsorted(breaks, x, "left" if self.right else "right") - 1
+        if self.closed:
+            codes = np.where(x == breaks[0], 0, np.where(x == breaks[-1], len(breaks) - 2, codes))
+        if (outside := (codes < 0) | (codes >= len(self.labels))).any():
+            raise BayeslinError(
+                f"{x[outside][0]:g} is in none of cut's intervals, {self.labels[0]} to "
+                f"{self.labels[-1]}. Widen the breaks, as with -Inf and Inf."
+            )
+        return Labels(codes, self.labels, declared=True)
+
+
+type Frozen = Standardised | Powers | OrthogonalPolynomials | Spline | Bins
 
 
 @dataclass(frozen=True)
@@ -230,7 +253,73 @@ class NaturalSplines(_Knotted):
         return Spline(cardinal.t, 3, cardinal.c @ mean_zero, True, False)
 
 
-type Transform = Scale | Poly | BSplines | NaturalSplines
+@dataclass(frozen=True)
+class RNaturalSplines(_Knotted):
+    """R's ns: the combinations of cubic B-splines that have no curvature at the ends."""
+
+    intercept: bool = False
+    Boundary_knots: tuple[float | None, float | None] = (None, None)
+
+    def freeze(self, tally: Tally) -> Spline:
+        from scipy.interpolate import BSpline
+
+        knots = np.pad(
+            self._place(tally, self.Boundary_knots, 1 + self.intercept, False), 3, "edge"
+        )
+        kept = np.eye(len(knots) - 4)[:, 1 - self.intercept :]
+        curvatures = BSpline(knots, kept, 3)(knots[[0, -1]], 2)
+        # LINPACK's reflections, which R uses, are LAPACK's but for their scale.
+        return Spline(
+            knots,
+            3,
+            kept @ np.linalg.qr(curvatures.T, mode="complete").Q[:, 2:],
+            True,
+            self.intercept,
+        )
+
+
+@dataclass(frozen=True)
+class Cut:
+    """R's cut. A number of `breaks` divides the range evenly."""
+
+    breaks: Any
+    labels: tuple[str, ...] | None = None
+    include_lowest: bool = False
+    right: bool = True
+
+    def summarise(self, x: Array, counts: Array) -> Tally:
+        return Tally.of(np.array([x.min(), x.max()]), np.ones(2))
+
+    def freeze(self, tally: Tally) -> Bins:
+        if isinstance(self.breaks, tuple):
+            if not all(isinstance(each, int | float) for each in self.breaks):
+                raise BayeslinError("the breaks must be numbers.")
+            breaks = np.sort(np.array(self.breaks, float))
+        else:
+            breaks = np.linspace(
+                tally.low, tally.high, require_whole("breaks", self.breaks, 2, 1000) + 1
+            )
+            breaks[[0, -1]] += np.array([-1, 1]) * (tally.high - tally.low) / 1000
+        if len(breaks) < 2 or len(set(breaks)) < len(breaks):
+            raise BayeslinError("it needs two or more breaks that differ.")
+        for digits in range(3, 18):
+            ends = [f"{each:.{digits}g}".replace("inf", "Inf") for each in breaks]
+            if len(set(ends)) == len(ends):
+                break
+        names = [f"({a},{b}]" if self.right else f"[{a},{b})" for a, b in pairwise(ends)]
+        if self.include_lowest:
+            at = 0 if self.right else -1
+            names[at] = f"[{names[at][1:-1]}]"
+        if self.labels is not None and (
+            not isinstance(self.labels, tuple) or len(set(self.labels)) != len(names)
+        ):
+            raise BayeslinError(f"it needs a list of {len(names)} different labels.")
+        return Bins(
+            breaks, self.labels or tuple(names), bool(self.right), bool(self.include_lowest)
+        )
+
+
+type Transform = Scale | Poly | BSplines | NaturalSplines | RNaturalSplines | Cut
 
 TRANSFORMS: dict[str, Callable[..., Transform]] = {
     "center": lambda: Scale(scale=False),
@@ -239,4 +328,6 @@ TRANSFORMS: dict[str, Callable[..., Transform]] = {
     "poly": Poly,
     "bs": BSplines,
     "cr": NaturalSplines,
+    "ns": RNaturalSplines,
+    "cut": Cut,
 }

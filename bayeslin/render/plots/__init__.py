@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from bayeslin.render.plots.checks import predictive as predictive
     from bayeslin.render.plots.checks import prior_posterior as prior_posterior
+    from bayeslin.render.plots.checks import prior_predictive as prior_predictive
     from bayeslin.render.plots.checks import residuals as residuals
     from bayeslin.render.plots.fits import curves as curves
     from bayeslin.render.plots.fits import intervals as intervals
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from bayeslin.render.plots.tuning import sensitivity as sensitivity
 else:
     _PLOTS = {
-        "checks": ("predictive", "prior_posterior", "residuals"),
+        "checks": ("predictive", "prior_posterior", "prior_predictive", "residuals"),
         "fits": ("curves", "intervals", "path"),
         "groups": ("group_effects", "group_lines"),
         "tuning": ("degree_choice", "ridge_path", "sensitivity"),

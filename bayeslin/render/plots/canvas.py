@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any, cast
 
 import numpy as np
@@ -121,6 +122,9 @@ def canvas(
 def styles(labels: Iterable[str]) -> dict[str, dict[str, Any]]:
     """A colour, marker and line for each fit."""
     fixed, spare = {LEAST_SQUARES: _STYLES[0], BAYESIAN: _STYLES[1]}, iter(_STYLES[2:])
+    if not fixed.keys() & (labels := list(labels)):
+        each = zip(labels, cycle(COLOURS), cycle("oDs^vP"))
+        return {name: {"color": c, "marker": m, "linestyle": "-"} for name, c, m in each}
     return {label: fixed.get(label) or next(spare) for label in labels}
 
 
@@ -145,11 +149,13 @@ def label(panel: Axes, x: str = "", y: str = "", title: str = "") -> None:
     panel.set_title(shortened(title, wide, 2), fontsize=9, y=1, **LITERAL)
 
 
-def scatter(panel: Axes, x: Array, y: Array) -> None:
+def scatter(panel: Axes, x: Array, y: Array, colour: str = GREY) -> None:
     """Points that fade and shrink as they crowd."""
     crowd = max(len(y) / 100, 1)
     look: dict[str, Any] = {"markersize": 4 / crowd**0.17, "alpha": 0.65 / crowd**0.3}
-    panel.plot(x, y, "o", color=GREY, markeredgewidth=0, zorder=0.5, rasterized=crowd > 10, **look)
+    panel.plot(
+        x, y, "o", color=colour, markeredgewidth=0, zorder=0.5, rasterized=crowd > 10, **look
+    )
 
 
 def log_axis(panel: Axes) -> None:

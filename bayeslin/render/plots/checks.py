@@ -15,14 +15,16 @@ from bayeslin.render.plots.canvas import (
     BLUE,
     GREY,
     GUIDE,
+    LITERAL,
     RED,
     Target,
     canvas,
     label,
     remark,
     scatter,
+    shortened,
 )
-from bayeslin.render.plots.series import MOST_PANELS
+from bayeslin.render.plots.series import MOST_PANELS, Panel
 
 _BINS = 200
 _WIDEST_PRIOR = 8  # beside a wider one, the posterior would be a spike
@@ -76,15 +78,18 @@ def _trend(x: Array, y: Array) -> tuple[Array, Array]:
 
 
 def prior_posterior(
-    names: Sequence[str], prior_draws: Array, posterior_draws: Array, ax: Target = None
+    names: Sequence[str], priors: Sequence[Array], posteriors: Sequence[Array], ax: Target = None
 ) -> Figure:
-    """Each term's prior and posterior densities, scaled to the same height. NaN draws mean flat."""
+    """Each term's prior and posterior densities, scaled to the same height.
+
+    Each is given as draws, or as two rows: points and the density there. NaN means flat.
+    """
     names = names[:MOST_PANELS]
     sheet = canvas(
         ax, len(names), height=2.2 if len(names) == 1 else 1.1, left=0.3, bottom=0.78, top=0.5
     )
     for at, panel in enumerate(sheet.axes):
-        _prior_panel(panel, prior_draws[:, at], posterior_draws[:, at])
+        _prior_panel(panel, priors[at], posteriors[at])
         panel.set(yticks=[], ylim=(0, 1.05))
         panel.spines["left"].set_visible(False)
         label(panel, names[at])
@@ -94,22 +99,55 @@ def prior_posterior(
 
 
 def _prior_panel(panel: Axes, prior: Array, posterior: Array) -> None:
-    if not np.isfinite(posterior).any():
+    if not np.isfinite(np.atleast_2d(posterior)[-1]).any():
         panel.set_xticks([])
         return remark(panel, "not estimable")
-    x, height = _density(posterior)
+    x, height = posterior if posterior.ndim == 2 else _density(posterior)
+    narrow = _middle_half(x, height)
     panel.fill_between(x, height / height.max(), edgecolor=RED, facecolor=(RED, 0.25))
     if not np.isfinite(prior).any():
         panel.axhline(1, color=GREY, linestyle="--")
         return remark(panel, "flat prior")
     window = panel.get_xlim()
-    x, height = _density(prior)
+    x, height = prior if prior.ndim == 2 else _density(prior)
     panel.plot(x, height / height.max(), color=GREY, linestyle="--")
-    wide, narrow = (np.ptp(np.nanquantile(draws, [0.25, 0.75])) for draws in (prior, posterior))
+    wide = _middle_half(x, height)
     if wide > _WIDEST_PRIOR * narrow > 0:
         panel.set_xlim(window[0] - 2 * narrow, window[1] + 2 * narrow)
         remark(panel, f"prior {number(float(f'{wide / narrow:.2g}'))} times as wide")
     return None
+
+
+def _middle_half(x: Array, height: Array) -> float:
+    return float(np.ptp(np.interp([0.25, 0.75], np.cumsum(height) / height.sum(), x)))
+
+
+def prior_predictive(
+    panels: Sequence[tuple[Panel, Array]],
+    observed: Array,
+    simulated: Array,
+    response: str,
+    ax: Target = None,
+) -> Figure:
+    """Lines from the prior over the data, and last the densities of responses from it."""
+    sheet = canvas(ax, len(panels) + 1)
+    for axes, (panel, lines) in zip(sheet.axes, panels, strict=False):
+        axes.plot(panel.x, lines.T, color=RED, alpha=0.35, linewidth=0.7)
+        scatter(axes, np.asarray(panel.points_x), panel.points_y)
+        if np.asarray(panel.x).dtype.kind == "U":
+            axes.set_xticks(
+                range(len(panel.x)), [shortened(str(x), 10) for x in panel.x], **LITERAL
+            )
+        label(axes, panel.name, response)
+    for each in simulated:
+        x, height = _density(each)
+        sheet.axes[-1].plot(x, height / height.max(), color=RED, alpha=0.25, linewidth=0.6)
+    x, height = _density(observed)
+    [line] = sheet.axes[-1].plot(x, height / height.max(), color="black", linewidth=1.8)
+    sheet.axes[-1].set_yticks([])
+    label(sheet.axes[-1], response, "Density, to one height")
+    sheet.legend({"Observed": line, "Drawn from the prior": Line2D([], [], color=RED, lw=0.8)})
+    return sheet.figure
 
 
 def predictive(observed: Array, replicates: Array, response: str, ax: Target = None) -> Figure:

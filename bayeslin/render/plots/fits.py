@@ -108,9 +108,11 @@ def path(
     slant = not is_numeric and sum(len(str(value)) + 1 for value in levels) > 70
     sheet, looks = canvas(ax, 1, bottom=1.0 if slant else 0.62), styles(fits)
     axes, gap = sheet.axes[0], np.diff(np.sort(x)).min()
-    axes.axhline(0, color=GREY, linewidth=0.8, zorder=1)
+    if reference is not None:
+        axes.axhline(0, color=GREY, linewidth=0.8, zorder=1)
+    axes.set_xlim(x.min() - gap / 2, x.max() + gap / 2)
     for at, (fit, look) in enumerate(zip(fits.values(), looks.values(), strict=True)):
-        own = x + 0.22 * gap * (at - (len(fits) - 1) / 2)
+        own = x + min(0.22, 0.7 / len(fits)) * gap * (at - (len(fits) - 1) / 2)
         axes.vlines(own, fit.lower, fit.upper, color=look["color"], linewidth=1.3)
         axes.plot(own, fit.value, look["marker"], color=look["color"], markersize=4)
     keys: dict[str, Artist] = {n: _key(look | {"linestyle": "-"}) for n, look in looks.items()}
@@ -127,7 +129,7 @@ def path(
     ]
     shown = slice((reference or 0) % step, None, step)
     axes.set_xticks(x[shown], texts[shown], **LITERAL, **(_SLANTED if slant else {}))
-    label(axes, name, f"{response}: estimate and {percent(level)} interval")
+    label(axes, name, f"{response}, with {percent(level)} interval")
     sheet.legend(keys)
     return sheet.figure
 
@@ -147,7 +149,8 @@ def curves(panels: Sequence[Panel], response: str, ax: Target = None) -> Figure:
         label(axes, panel.name, response if in_first_column else "")
     keys: dict[str, Artist] = {name: _key(look) for name, look in looks.items()}
     keys["Interval for the mean"] = Patch(color=GREY, alpha=0.4, linewidth=0)
-    keys["For a new observation"] = Line2D([], [], color=GREY, linewidth=0.7)
+    if not panels[0].groups or any(map(_is_factor, panels)):
+        keys["For a new observation"] = Line2D([], [], color=GREY, linewidth=0.7)
     sheet.legend(keys)
     return sheet.figure
 
@@ -158,10 +161,14 @@ def _bands(axes: Axes, panel: Panel, looks: Mapping[str, dict[str, Any]]) -> Non
         look: dict[str, Any] = looks[name] | {"marker": ""}
         axes.fill_between(x, band.mean_lower, band.mean_upper, fc=look["color"], alpha=0.22, lw=0)
         axes.plot(x, band.value, linewidth=1.6, **look)
-        axes.plot(x, band.lower, x, band.upper, linewidth=0.7, **look)
-    scatter(
-        axes, np.asarray(panel.points_x, x.dtype if x.dtype.kind == "M" else float), panel.points_y
-    )
+        if not panel.groups:
+            axes.plot(x, band.lower, x, band.upper, linewidth=0.7, **look)
+    points = np.asarray(panel.points_x, x.dtype if x.dtype.kind == "M" else float)
+    for name in dict.fromkeys(panel.groups):
+        own = np.array(panel.groups) == name
+        scatter(axes, points[own], panel.points_y[own], looks[name]["color"])
+    if not panel.groups:
+        scatter(axes, points, panel.points_y)
     if x.dtype.kind == "M":
         dates: Any = AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
         axes.xaxis.set_major_locator(dates)

@@ -43,3 +43,4 @@ class Panel:
     points_y: Array
     fits: Mapping[str, Band]
     grid: Any = None  # `x` as the model takes it
+    groups: Sequence[str] = ()  # the fit that each point belongs to, if they differ

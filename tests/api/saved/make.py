@@ -32,6 +32,8 @@ models = {
     ),
     "groups": bl.compare("mpg ~ wt + (wt | cyl) + (1 | gear)", cars, **small),
     "ar1": bl.compare(line, cars, noise="ar1", order=True),
+    "carried": bl.bayes("mpg ~ cut(wt, 3)", cars, priors=bl.bayes("mpg ~ cut(wt, 3)", cars)),
+    "prior": bl.bayes(line, cars, prior_only=True, **small),
     "ridge": bl.ridge("mpg ~ . - model", cars),
     "survey-ridge": bl.ridge(line, cars, sampling_weights="gear"),
     "exact": bl.bayes(line, cars, priors={"wt": bl.Normal(-5, 1)}, sigma=bl.HalfCauchy(2)),
