@@ -13,6 +13,7 @@ nav:
       - Repeated measures and correlated noise: groups.md
       - Panels and time series: panels.md
       - Choosing a model: choosing.md
+      - Bayes factors and averaging: evidence.md
       - Tables, plots and reports: reports.md
       - Large data: large-data.md
       - Coming from other tools: coming-from.md

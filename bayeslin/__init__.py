@@ -12,11 +12,12 @@ _HOMES = {
     "api.fits": ("ols", "bayes", "compare", "ridge"),
     "api.dependent": ("mixed", "gls"),
     "api.choosing": ("select_degree", "cross_validate", "anova", "rank_models"),
+    "api.averaging": ("average",),
     "api.features": ("polynomial_features",),
     "api.writing": ("report", "table"),
     "storage.archive": ("save", "load"),
     "bayesian.priors": (
-        *("Flat", "Normal", "StudentT", "Cauchy", "Laplace", "Horseshoe"),
+        *("Flat", "Normal", "StudentT", "Cauchy", "Laplace", "Horseshoe", "JZS", "R2"),
         *("Exponential", "HalfNormal", "HalfCauchy", "HalfStudentT"),
     ),
     "io.options": ("File",),
@@ -30,6 +31,7 @@ __all__ = ["__version__"]
 __all__ += [name for names in _HOMES.values() for name in names]
 
 if TYPE_CHECKING:
+    from bayeslin.api.averaging import average as average
     from bayeslin.api.choosing import anova as anova
     from bayeslin.api.choosing import cross_validate as cross_validate
     from bayeslin.api.choosing import rank_models as rank_models
@@ -43,6 +45,8 @@ if TYPE_CHECKING:
     from bayeslin.api.fits import ridge as ridge
     from bayeslin.api.writing import report as report
     from bayeslin.api.writing import table as table
+    from bayeslin.bayesian.priors import JZS as JZS
+    from bayeslin.bayesian.priors import R2 as R2
     from bayeslin.bayesian.priors import Cauchy as Cauchy
     from bayeslin.bayesian.priors import Exponential as Exponential
     from bayeslin.bayesian.priors import Flat as Flat

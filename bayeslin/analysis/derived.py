@@ -67,7 +67,8 @@ def probability(regression: Regression[PosteriorInference], event: str) -> float
     if any(isinstance(part, ast.Eq | ast.NotEq) for part in ast.walk(node)):
         raise BayeslinError(f"{event!r} is not an inequality, such as 'a > 0' or '-1 < a < 1'.")
     with suppress(hypotheses.NotLinear):
-        return hypotheses.probability(regression, event, node)
+        if not regression.inference.has_atoms:
+            return hypotheses.probability(regression, event, node)
     return float(_draws(regression, _interpreted(node, event, "boolean")).mean())
 
 

@@ -26,6 +26,7 @@ from bayeslin.results import labels as labelled
 from bayeslin.results.comparison import named_fits
 from bayeslin.results.fit import Fit
 from bayeslin.results.labels import DataFrame
+from bayeslin.results.posterior import Posterior
 from bayeslin.results.selection import CrossValidation, DegreeSelection
 
 
@@ -136,7 +137,7 @@ def select_degree(
 
 
 @naming_options
-def anova(*fits: Fit, kind: int = 2) -> DataFrame:
+def anova(*fits: Any, kind: int = 2) -> DataFrame:
     """`df`, `sum_sq`, `f` and `p`, for each term of one fit or for each step between nested fits.
 
     One fit's terms also have `partial_eta2`.
@@ -146,7 +147,14 @@ def anova(*fits: Fit, kind: int = 2) -> DataFrame:
 
     For a fit from `mixed` or `gls`, each term also has its Satterthwaite `df_resid`. Steps up to
     such a fit are likelihood-ratio tests: `df`, `chi2`, `p`, and the `method` that was compared.
+
+    A posterior under `priors="jzs"` gives each term's `bayes_factor` and `log_bayes_factor`.
     """
+    if len(fits) == 1 and isinstance(fits[0], Posterior):
+        posterior = fits[0]._g_posterior("anova")
+        with np.errstate(over="ignore"):
+            factors = {"bayes_factor": np.exp(logs := posterior.log_factors)}
+        return labelled.frame(factors | {"log_bayes_factor": logs}, posterior.tested)
     if not fits or not all(isinstance(fit, Fit) for fit in fits):
         raise BayeslinError(
             "anova takes fits from bl.ols, bl.mixed or bl.gls. For posteriors, use bl.rank_models."

@@ -72,7 +72,7 @@ def ols(
     return Fit(Regression(solution, errors.fit(solution, singular)))._announced()
 
 
-def _both(
+def fit_both(
     model: tuple[Any, Any, bool],
     roles: dict[str, Any],
     errors: CovarianceChoice,
@@ -157,7 +157,7 @@ def bayes(
     errors = choose_covariance(se, cluster, lags, roles)
     if errors.kind != "classical" and choice.models_noise:
         raise BayeslinError(NOISE_TWICE)
-    _, posterior = _both((formula, data, intercept), roles, errors, choice, missing, singular)
+    _, posterior = fit_both((formula, data, intercept), roles, errors, choice, missing, singular)
     return posterior._announced()
 
 
@@ -197,7 +197,7 @@ def compare(
     errors, choice = choose_covariance(se, cluster, lags, roles), choose_posterior(**bayesian)
     if choice.prior_only:
         raise BayeslinError("compare needs a posterior. For the prior alone, use bl.bayes.")
-    fit, posterior = _both((formula, data, intercept), roles, errors, choice, missing, singular)
+    fit, posterior = fit_both((formula, data, intercept), roles, errors, choice, missing, singular)
     return Comparison(fit()._announced(), posterior._announced())
 
 

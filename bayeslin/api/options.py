@@ -6,7 +6,7 @@ from typing import Any
 from bayeslin.analysis.regression import Regression
 from bayeslin.bayesian.dependent.spreads import Spreads, require_spread_priors
 from bayeslin.bayesian.draws import Sampling
-from bayeslin.bayesian.engines import fit_dependent_posterior, fit_posterior
+from bayeslin.bayesian.engines import fit_dependent_posterior, fit_g_posterior, fit_posterior
 from bayeslin.bayesian.mcmc.reweighting import require_few_rows
 from bayeslin.bayesian.model import Earlier, Specification
 from bayeslin.bayesian.noise import scale_names, with_scale
@@ -34,6 +34,10 @@ from bayeslin.results.posterior import Posterior
 ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC", "CR1", "CR2")
 MOST_LAGS = 10_000
 MOST_DRAWS = 10_000_000
+_INDEPENDENT = (
+    "The JZS and R2 priors need independent Gaussian noise of one spread: no group terms, se, "
+    "cluster, lags, sampling_weights, noise or noise_scale. Use another prior with those."
+)
 NOISE_TWICE = (
     'noise="student" and noise_scale model the noise, while se, cluster, lags and sampling_weights '
     "allow for it without a model. Give a posterior one or the other. To set such fits side by "
@@ -156,6 +160,8 @@ class PosteriorChoice:
                 f"{rows.design.too_wide(MOST_COEFFICIENTS)} That is the limit for a posterior, and "
                 "bl.ridge takes more, under a Normal prior."
             )
+        if specification.scaled and (errors.kind != "classical" or self.models_noise):
+            raise BayeslinError(_INDEPENDENT)
         is_hc = str(errors.kind).startswith("HC") and "sampling_weights" not in frame.mask.roles
         if errors.kind != "classical" and not is_hc and self.models_noise:
             raise BayeslinError(NOISE_TWICE)
@@ -184,6 +190,8 @@ class PosteriorChoice:
                 'Group terms and noise="ar1" are a whole model of the noise. They take no se, '
                 'cluster, lags, sampling_weights, noise="student" or noise_scale.'
             )
+        if is_dependent and self.specification.scaled:
+            raise BayeslinError(_INDEPENDENT)
         if is_dependent and self.prior_only:
             raise BayeslinError("prior_only is for independent rows. Use prior_predictive().")
         return is_dependent
@@ -202,6 +210,8 @@ class PosteriorChoice:
         self, solution: Solution, specification: Specification, allowance: LeastSquares
     ) -> Regression[PosteriorInference]:
         model = build_model(solution.design, solution.basis, specification)
+        if specification.scaled:
+            return Regression(solution, fit_g_posterior(model, self.sampling, solution.design))
         if self.prior_only:
             return Regression(solution, PriorOnly.of(model, self.sampling))
         return Regression(
@@ -239,6 +249,11 @@ def choose_posterior(
     require_choice("noise", noise, ("normal", "student", "ar1"))
     require_spread_priors(group_sd)
     specification = specify(priors, sigma, "normal" if noise == "ar1" else noise)
+    if specification.scaled and (sigma is not None or prior_only or engine == "pymc"):
+        raise BayeslinError(
+            "The JZS and R2 priors are in units of σ, whose prior is 1/σ, and they are integrated "
+            'without sampling. Leave out sigma, prior_only and engine="pymc".'
+        )
     scale = _scale_formula(noise_scale)
     chains = require_whole("chains", chains, 1, 100)
     draws = require_whole("draws", draws, 4, MOST_DRAWS // chains)

@@ -7,10 +7,14 @@ from bayeslin.bayesian.dependent.posterior import DependentPosterior
 from bayeslin.bayesian.dependent.spreads import Spreads
 from bayeslin.bayesian.draws import Sampling
 from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.g_priors.posterior import GPosterior
+from bayeslin.bayesian.g_priors.terms import Terms
 from bayeslin.bayesian.mcmc.posterior import sample_posterior
 from bayeslin.bayesian.model import Model, Specification
 from bayeslin.bayesian.posterior import PosteriorInference
+from bayeslin.bayesian.priors import R2
 from bayeslin.bayesian.robust import RobustPosterior
+from bayeslin.design.model_spec import Design
 from bayeslin.design.rows import Rows
 from bayeslin.errors import BayeslinError, listed
 from bayeslin.least_squares.inference import LeastSquares
@@ -34,10 +38,17 @@ def fit_dependent_posterior(
     return posterior.sampled() if engine == "pymc" or len(names) > 1 else posterior
 
 
+def fit_g_posterior(model: Model, sampling: Sampling, design: Design) -> PosteriorInference:
+    as_coded = isinstance(model.specification.scaled, R2)
+    return GPosterior(model, sampling, Terms.of(design, model.basis, as_coded))
+
+
 def refit(
     posterior: PosteriorInference, model: Model, rows: Rows | None, spreads: Spreads | None = None
 ) -> PosteriorInference:
     """The same kind of posterior under other priors."""
+    if isinstance(posterior, GPosterior) and model.specification.scaled:
+        return posterior.under(model)
     if own := posterior.spreads:
         return cast(DependentPosterior, posterior).under(model, spreads or own)
     return fit_posterior(model, posterior.sampling, rows, allowance=posterior.allowance)

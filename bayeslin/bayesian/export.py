@@ -67,6 +67,8 @@ def to_arviz(
         "sample_stats": dict(draws.statistics),
         "log_prior": log_priors(model, draws),
     }
+    if model.specification.scaled:  # the draws hold no g, so they have no prior density
+        del groups["log_prior"]
     if (spreads := posterior.spreads) and spreads.factors:
         each = zip(spreads.flat, spreads.sds(np.asarray(draws.x)).T * draws.sigma, strict=True)
         groups["log_prior"]["sd"] = np.sum([prior.log_density(sd) for prior, sd in each], axis=0)
@@ -104,6 +106,8 @@ def to_pymc(posterior: PosteriorInference, rows: Rows | None) -> Any:
     model, allowance = posterior.model, posterior.allowance
     if model.is_point_mass:
         raise BayeslinError("The fit is perfect and σ is 0, so there is nothing to sample.")
+    if model.specification.scaled:
+        raise BayeslinError("The JZS and R2 priors have no PyMC model. For draws, use to_arviz().")
     require_compile_cache()
     from bayeslin.bayesian.mcmc.pymc_model import regression
 

@@ -10,6 +10,8 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.bayesian.priors import (
+    JZS,
+    R2,
     Bounded,
     CoefficientPrior,
     Flat,
@@ -50,6 +52,12 @@ class Specification:
     scale_design: Design | None = None  # log σ is linear in these columns, less their means
     scale_means: Array | None = None
     scale_sds: Array | None = None
+
+    @property
+    def scaled(self) -> JZS | R2 | None:
+        """The prior on all the slopes, if it is in units of σ."""
+        prior = self.priors.get("*") if isinstance(self.priors, Mapping) else None
+        return prior if isinstance(prior, JZS | R2) else None
 
     @property
     def is_gaussian(self) -> bool:
@@ -137,7 +145,8 @@ class Model:
 
     @property
     def is_conjugate(self) -> bool:
-        return not self.non_gaussian and self.specification.is_gaussian
+        specification = self.specification
+        return not self.non_gaussian and specification.is_gaussian and not specification.scaled
 
     @cached_property
     def is_point_mass(self) -> bool:
@@ -153,6 +162,8 @@ class Model:
 
     @property
     def flat_directions(self) -> int:
+        if self.specification.scaled:
+            return 1
         return self.dimension - len(self.rows) - len(self._proper_stated)
 
     @property
@@ -189,6 +200,8 @@ class Model:
 
     def widened(self, factor: float, slopes_only: bool = False) -> "Model":
         """The same model with the scale of every coefficient's prior multiplied by `factor`."""
+        if scaled := self.specification.scaled:
+            return replace(self, specification=Specification({"*": scaled.widened(factor)}, None))
         spared = (MEAN_RESPONSE, "Intercept") * slopes_only
         gaussians = tuple(
             part

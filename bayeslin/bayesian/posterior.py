@@ -34,6 +34,7 @@ class PosteriorInference(Inference):
 
     interval_kind = "credible"
     is_prior = False  # whether the data were left out
+    has_atoms = False  # whether a coefficient can be exactly 0
     is_from_draws = False  # whether its estimates are only summaries of its draws
 
     if TYPE_CHECKING:  # each may be a field or a property
@@ -50,6 +51,9 @@ class PosteriorInference(Inference):
 
     @abstractmethod
     def probability_below(self, functions: LinearFunctions, bounds: Array) -> Array: ...
+
+    def probability_above(self, functions: LinearFunctions, bounds: Array) -> Array:
+        return 1 - self.probability_below(functions, bounds)
 
     @abstractmethod
     def sigma_estimate(self, level: float) -> tuple[float, float, float, float]:
@@ -140,12 +144,10 @@ class PosteriorInference(Inference):
         if not len(constant):
             return {"prob_sign": constant}
         below = self.probability_below(functions, -constant)
+        above = self.probability_above(functions, -constant) if self.has_atoms else 1 - below
         centre = np.where(np.isnan(found.value), found.lower + found.upper, found.value)
-        return {
-            "prob_sign": np.where(
-                np.isnan(found.lower), np.nan, np.where(centre > 0, 1 - below, below)
-            )
-        }
+        sign = np.where(centre > 0, above, below)
+        return {"prob_sign": np.where(np.isnan(found.lower), np.nan, sign)}
 
     def coefficient_draws(self) -> Array:
         """NaN for a coefficient that was left out, or whose error is undefined."""
@@ -175,7 +177,7 @@ class PosteriorInference(Inference):
         if self.model.is_point_mass:
             positive = (basis.coef > 0) * 1.0
         else:
-            positive = 1 - self.probability_below(LinearFunctions(basis), np.zeros(len(basis.coef)))
+            positive = self.probability_above(LinearFunctions(basis), np.zeros(len(basis.coef)))
         positive[self.dropped] = np.nan
         return np.asarray(positive)
 

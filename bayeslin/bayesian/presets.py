@@ -10,6 +10,8 @@ from scipy.linalg import solve_triangular
 from bayeslin.arrays import Array
 from bayeslin.bayesian.model import MEAN_RESPONSE, Earlier, Gaussian, Model, Specification
 from bayeslin.bayesian.priors import (
+    JZS,
+    R2,
     Bounded,
     CoefficientPrior,
     Exponential,
@@ -31,13 +33,16 @@ MOST_COEFFICIENTS = 5_000
 def specify(priors: Any, sigma: Any, noise: str) -> Specification:
     """Check the options before any row is read."""
     if isinstance(priors, str):
-        require_choice("priors", priors, ("weak", "reference", "independent"))
-    elif isinstance(priors, Earlier):
+        require_choice("priors", priors, ("weak", "reference", "independent", "jzs"))
+        priors = {"*": JZS()} if priors == "jzs" else priors
+    elif isinstance(priors, Earlier | JZS | R2):
         priors = {"*": priors}
     elif priors is not None:
         priors = dict(priors) if isinstance(priors, Mapping) else {"*": priors}
         for key, prior in priors.items():
-            if not isinstance(prior, Bounded | Horseshoe):
+            if isinstance(prior, JZS | R2) and list(priors) != ["*"]:
+                raise BayeslinError(f"{prior} is for all the slopes. Give it alone, as priors=.")
+            if not isinstance(prior, Bounded | Horseshoe | JZS | R2):
                 raise BayeslinError(
                     f"{prior!r}, given for {key!r}, is not a prior for a coefficient. Use "
                     "bl.Normal, bl.StudentT, bl.Cauchy, bl.Laplace, bl.Flat or bl.Horseshoe; "
@@ -57,6 +62,8 @@ def build_model(design: Design, basis: Basis, specification: Specification) -> M
     preset = priors if isinstance(priors, str) else "weak"
     if isinstance(priors, Mapping) and isinstance(earlier := priors.get("*"), Earlier):
         return _after(earlier, design, basis, specification)
+    if specification.scaled:
+        return _scaled(design, basis, specification)
     stated = _match(priors, design) if isinstance(priors, Mapping) else {}
     if not basis.df_resid and not isinstance(priors, str):
         preset = "independent"
@@ -96,6 +103,25 @@ def build_model(design: Design, basis: Basis, specification: Specification) -> M
     model = replace(model, gaussians=tuple(gaussians))
     model.require_proper_posterior()
     return model
+
+
+def _scaled(design: Design, basis: Basis, specification: Specification) -> Model:
+    """Under a prior on R² aliased columns stay in, since the prior separates them."""
+    is_jzs = isinstance(specification.scaled, JZS)
+    if design.absorption or not design.has_intercept:
+        raise BayeslinError(
+            "The JZS and R2 priors need an intercept, and no absorbed effects. Write every factor "
+            "as a term, as in y ~ x + C(g)."
+        )
+    if basis.perfect or not basis.tss or (is_jzs and not basis.df_resid) or basis.n < 3:
+        raise BayeslinError(
+            f"The model fits all {basis.n:,} rows exactly, or they are too few, so the evidence is "
+            "undefined. Use fewer terms, or with more columns than rows, priors=bl.R2(0.5)."
+        )
+    sds = basis.column_lengths / np.sqrt((basis.n - 1) * basis.mean_weight)
+    free = np.flatnonzero((sds[basis.aliased] > 0) & (not is_jzs))
+    spread = float(np.sqrt(basis.tss / (basis.n - 1) / basis.mean_weight))
+    return Model(basis, design.names, specification, free, (), {}, PowerLaw(), spread, sds)
 
 
 def _after(earlier: Earlier, design: Design, basis: Basis, specification: Specification) -> Model:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from bayeslin.arrays import Array
 from bayeslin.errors import BayeslinError
 
 _POSITIVE = ("sd", "scale", "df", "nonzero", "slab_scale", "slab_df")
@@ -165,6 +166,59 @@ class Horseshoe(Prior):
         """nonzero/(D − nonzero)."""
         nonzero = min(self.nonzero or max(slopes / 10, 1), slopes / 2)
         return nonzero / (slopes - nonzero)
+
+
+@dataclass(frozen=True, repr=False)
+class JZS(Prior):
+    """The Jeffreys–Zellner–Siow prior: Cauchy on effects in units of σ, with these scales.
+
+    `numeric` is for all numeric columns together, by their sd, and `factor` is for each factor
+    term. `mean` is for the intercept of `y ~ 1`. The defaults are those of R's BayesFactor.
+    """
+
+    numeric: float = 2**0.5 / 4
+    factor: float = 0.5
+    mean: float = 2**0.5 / 2
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(v, Real) and 1e-6 <= float(v) <= 1e6 for v in vars(self).values()):
+            raise BayeslinError("The scales of JZS must be numbers from 1e-6 to 1e6.")
+
+    def widened(self, factor: float) -> Self:
+        return type(self)(*(min(max(v * factor, 1e-6), 1e6) for v in vars(self).values()))
+
+    @staticmethod
+    def log_density(log_g: Array, scale: float) -> Array:
+        """That of log g, where g ~ InvGamma(1/2, scale²/2)."""
+        constant = math.log(scale / math.sqrt(2 * math.pi))
+        return np.asarray(constant - (log_g + scale**2 * np.exp(-log_g)) / 2)
+
+
+@dataclass(frozen=True, repr=False)
+class R2(Prior):
+    """A prior for all the slopes, stated as the share of the variance that they should explain.
+
+    For each sd of its column, each of D slopes is N(0, σ²g/D), so together they are expected to
+    add gσ² to the variance. R² = g/(1 + g) is Beta with this mean, and its lesser shape is 1.
+    """
+
+    mean: float
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.mean, Real) and 0 < self.mean < 1):
+            raise BayeslinError("The mean of R2 must be between 0 and 1, as in R2(0.3).")
+
+    @property
+    def shapes(self) -> tuple[float, float]:
+        odds = self.mean / (1 - self.mean)
+        return max(odds, 1), max(1 / odds, 1)
+
+    def widened(self, factor: float) -> Self:
+        return replace(self, mean=1 / (1 + (1 / self.mean - 1) / factor**2))
+
+    def log_density(self, log_g: Array) -> Array:
+        a, b = self.shapes
+        return np.asarray(a * log_g - (a + b) * np.logaddexp(0, log_g) + math.log(a * b))
 
 
 @dataclass(frozen=True, repr=False)

@@ -125,7 +125,7 @@ def _file(path: str, options: dict[str, Any]) -> Any:
 @click.option(
     "--priors",
     multiple=True,
-    help="weak, reference, independent, 'Normal(0, 1)' for every slope, or "
+    help="weak, reference, independent, jzs, 'R2(0.3)', 'Normal(0, 1)' for every slope, or "
     "'TERM=Normal(0, 1)', which is repeatable.",
 )
 @click.option("--sigma", help="The prior on the noise's sd, such as 'HalfNormal(10)'.")
@@ -207,6 +207,34 @@ def degree(
     output.require_writable(data, report, save)
     result = bl.select_degree(formula, data, column, **options)
     output.deliver(result, result.fit, None, as_json, report, save)
+
+
+@main.command()
+@click.argument("file")
+@click.argument("formula")
+@click.option("--keep", metavar="TERM", multiple=True, help="Hold it in every model. Repeatable.")
+@click.option(
+    "--model-prior",
+    type=click.Choice(["beta-binomial", "uniform"]),
+    help="[default: beta-binomial]",
+)
+@click.option("--priors", help="Other scales, such as 'JZS(numeric=0.5)'.")
+@click.option("--seed", type=int, help="[default: 0]")
+@_writing
+@_rows
+@_reading
+def average(file: str, formula: str, as_json: bool, report: str, save: str, **options: Any) -> None:
+    """Average over every subset of the terms of FORMULA."""
+    from bayeslin.cli import output, priors
+
+    data = _file(file, options)
+    if options.pop("sampling_weights", None):
+        raise BayeslinError("--sampling-weights does not apply to an average over models.")
+    if options.get("priors", "jzs") != "jzs":
+        options["priors"] = priors.read_prior(options["priors"])
+    output.require_writable(data, report, save)
+    result = bl.average(formula, data, **options)
+    output.deliver(result, result, None, as_json, report, save)
 
 
 @main.command()

@@ -9,7 +9,7 @@ from bayeslin.bayesian import priors
 from bayeslin.errors import BayeslinError, unknown
 
 _FAMILIES = (
-    *("Flat", "Normal", "StudentT", "Cauchy", "Laplace", "Horseshoe"),
+    *("Flat", "Normal", "StudentT", "Cauchy", "Laplace", "Horseshoe", "JZS", "R2"),
     *("Exponential", "HalfNormal", "HalfCauchy", "HalfStudentT"),
 )
 _NAMED = re.compile(r"(?:(?P<term>.+?)\s*=\s*)?(?:bl\.)?(?P<prior>\w+\([^()]*\))\s*")

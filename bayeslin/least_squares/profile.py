@@ -73,15 +73,19 @@ def _scanned(
 ) -> tuple[float, float]:
     """For one bounded x. Taking σ² as its best value over u costs df·(u − log u − 1)."""
     x, top = np.union1d(grid, best.x), best.found.value[0] + cut
-    for _ in range(3):
-        inside = np.flatnonzero(criterion(x[:, None]).value <= top)
-        low, high = x[max(inside[0] - 1, 0)], x[min(inside[-1] + 1, len(x) - 1)]
-        x = np.union1d(np.linspace(low, high, 60), best.x)
-    room = top - criterion(x[:, None]).value
-    first, last = np.flatnonzero(room >= 0)[[0, -1]]
-    pairs = ([max(first - 1, 0), first], [min(last + 1, len(x) - 1), last])
-    low, high = (np.interp(0, room[pair], x[pair]) for pair in pairs)
-    x = np.linspace(low, high, 200)[:, None]
+
+    def least(x: Array) -> float:
+        """The first x that is inside."""
+        for _ in range(3):
+            room = top - criterion(x[:, None]).value
+            if not (at := int(np.argmax(room >= 0))):
+                return float(x[0])
+            crossing = np.interp(0, room[at - 1 : at + 1], x[at - 1 : at + 1])
+            x = np.linspace(x[at - 1], x[at], 20)
+        return float(crossing)
+
+    x = np.linspace(least(x), least(x[::-1]), 150)
+    x = np.append(x, np.arctanh(np.linspace(np.tanh(x[0]), np.tanh(x[-1]), 150)[1:-1]))[:, None]
     found = criterion(x)
     spare = np.maximum(top - found.value, 1e-9) / criterion.df
     u = -lambertw(-np.exp(-1 - spare), [[0], [-1]]).real

@@ -62,3 +62,11 @@ def _significant(x: float, digits: int) -> str:
     if -3 <= exponent < max(digits, 6):
         return f"{x:.{max(digits - 1 - exponent, 0)}f}"
     return f"{mantissa}e{exponent}"
+
+
+def power_of_e(log: float) -> str:
+    """A number from its logarithm, since a Bayes factor can be too large for a float."""
+    if not abs(log) > 600:
+        return number(math.exp(log), 3)
+    exponent, rest = divmod(log / math.log(10), 1)
+    return f"{min(10**rest, 9.99):.2f}e{exponent:.0f}"

@@ -11,6 +11,7 @@ from bayeslin.bayesian.noise import noise_statements
 from bayeslin.bayesian.posterior import PosteriorInference
 from bayeslin.bayesian.priors import Bounded
 from bayeslin.errors import counted, listed
+from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.render.document import Bullets, Grid, Heading, Part, Picture
 from bayeslin.render.numbers import percent, probability, whole
 from bayeslin.render.plots.series import BAYESIAN, MOST_PANELS
@@ -103,7 +104,14 @@ class PosteriorDescription(Description[PosteriorInference]):
         return list(filter(None, [self.within().strip(), self.shares()]))
 
     def sections(self) -> list[Part]:
+        return [*self.evidence(), *self.prior_parts()]
+
+    def prior_parts(self) -> list[Part]:
         return [Heading("Priors"), Bullets(self._prior_lines())]
+
+    def disagreements(self, fit: LeastSquares) -> Iterator[str]:
+        """Between those and the fit's p-values."""
+        yield from ()
 
     def brackets(self, interval: float | None) -> str:
         held = (
@@ -151,6 +159,9 @@ class PosteriorDescription(Description[PosteriorInference]):
         if self.regression.solution.rows:
             caption = "The observed response, and data drawn from the posterior."
             yield Picture(figures.predictive(fits, LEVEL, None), caption)
+        if model.specification.scaled and not self.inference.has_atoms:
+            yield Heading("The priors' influence")
+            yield from sensitivity_parts(model.names, sweep(self.regression, LEVEL))
         if model.gaussians or model.non_gaussian:
             yield Heading("The priors' influence")
             caption = "Each coefficient's prior and posterior, scaled to the same height."
@@ -203,5 +214,5 @@ class PosteriorDescription(Description[PosteriorInference]):
             )
         if posterior.diagnostics:
             yield from map(Alarm, posterior.diagnostics.troubles())
-        if not model.is_proper and not allowance:
+        if not (model.is_proper or allowance or model.specification.scaled):
             yield "The evidence is undefined, because a prior is improper."

@@ -28,7 +28,7 @@ class ComparisonDescription:
 
     @cached_property
     def explanation(self) -> list[str]:
-        return explanation(self.differences)
+        return [*explanation(self.differences), *self.bayes.disagreements(self.ols.inference)]
 
     def estimates(self) -> list[Part]:
         fit, differences = self.ols.inference, self.differences
@@ -58,6 +58,7 @@ class ComparisonDescription:
         return [Paragraph(f"{self.ols.size()}. {methods}"), table]
 
     def summary(self) -> Document:
-        parts = [*self.estimates(), *map(Paragraph, self.explanation), *self.bayes.sections()]
+        parts = [*self.estimates(), *map(Paragraph, self.explanation)]
+        parts += [*self.bayes.evidence(self.ols.inference), *self.bayes.prior_parts()]
         formula = self.ols.regression.design.description
         return document("Least squares and Bayesian fits", formula, parts, self.notes)

@@ -11,6 +11,7 @@ from bayeslin.analysis.regression import Regression, within_fvu
 from bayeslin.arrays import Array
 from bayeslin.design.row_mask import WEIGHT_ROLES
 from bayeslin.errors import counted, listed
+from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.moments.inference import Estimates, Inference
 from bayeslin.render.document import Bullets, Document, Grid, Heading, Paragraph, Part, Picture
 from bayeslin.render.numbers import estimate, number, percent, span
@@ -156,6 +157,10 @@ class Description[I: Inference]:
     def libraries(self) -> dict[str, str]:
         """Packages to cite beyond NumPy and SciPy, by their titles."""
         return {}
+
+    def evidence(self, fit: LeastSquares | None = None) -> list[Part]:
+        """Bayes factors, where the prior is made for them."""
+        return []
 
     def doubtful(self) -> dict[int, str]:
         """For any coefficient whose finding needs one, a clause to end it with."""

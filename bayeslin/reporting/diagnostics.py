@@ -8,7 +8,7 @@ from bayeslin.analysis.checks.finding import Finding
 from bayeslin.analysis.prior_influence.sensitivity import SHOWN_SCALES, Sweep
 from bayeslin.errors import counted
 from bayeslin.render.document import Bullets, Grid, Paragraph, Part
-from bayeslin.render.numbers import estimate, number
+from bayeslin.render.numbers import estimate, number, power_of_e
 
 MOST_LINES = 12
 
@@ -55,4 +55,9 @@ def sensitivity_parts(names: Sequence[str], sweep: Sweep) -> list[Part]:
     ]
     spreads = [[name, *(number(x, 3) for x in means)] for name, means in sweep.spreads.items()]
     other = Grid(header, spreads, "The same, with the scale of every spread's prior multiplied.")
-    return [Grid(header, rows, caption), *[other] * bool(spreads), Bullets(lines)]
+    if factors := [[name, *map(power_of_e, logs)] for name, logs in sweep.log_factors.items()]:
+        other, lines = (
+            Grid(header, factors, "Each term's Bayes factor, likewise."),
+            tips or [steady],
+        )
+    return [Grid(header, rows, caption), *[other] * bool(spreads or factors), Bullets(lines)]

@@ -113,6 +113,8 @@ def _cause(differences: Differences, cause: Cause, conflicts: Collection[str]) -
     if cause.kind == "sampler":
         size = counted(posterior.sampling.draws * posterior.sampling.chains, "draw")
         return f"Monte Carlo error from {size}, which the exact engine would not have"
+    if cause.kind == "prior" and posterior.has_atoms:
+        return "the average over models, some without these terms, and the prior within each"
     if cause.kind == "dependence":
         return "that the two fits have different models of how the rows depend on each other"
     what = "the spreads" if posterior.spreads and posterior.spreads.factors else "ρ"
@@ -188,6 +190,11 @@ def _advice(differences: Differences, conflicts: Collection[str]) -> str:
         return (
             "Rely on least squares, unless you trust that prior more than these data, which "
             "contradict it."
+        )
+    if model.specification.scaled and "errors" not in kinds:
+        return (
+            "Rely on the posterior, if its prior states the effects that you expected: it draws "
+            "them toward 0, and least squares does not."
         )
     if "dependence" in kinds:
         return "Rely on the fit whose model spans all the rows that are alike."

@@ -53,6 +53,7 @@ def report_parts(fits: Fits, comparison: ComparisonDescription | None) -> Iterat
         yield Paragraph(f"Read these with care: the checks found problems ({problems}).")
     yield Heading("Estimates")
     yield from captioned_estimates(fits, comparison)
+    yield from fits[-1].evidence(comparison.ols.inference if comparison else None)
     yield from notes_section((comparison or fits[0]).notes)
     yield Heading("Plots")
     yield from _pictures(regressions, has_rows)

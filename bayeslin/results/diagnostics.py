@@ -71,6 +71,13 @@ class Sensitivity(Printable):
         columns = {key: [getattr(tip, key) for tip in tips] for key in ("scale", "change", "prior")}
         return labels.frame({"term": [self._names[tip.coefficient] for tip in tips], **columns})
 
+    @property
+    def bayes_factors(self) -> DataFrame:
+        """Under the JZS or R2 prior: a row for each scale, and a column for each term."""
+        with np.errstate(over="ignore"):
+            columns = {name: np.exp(logs) for name, logs in self._sweep.log_factors.items()}
+        return labels.frame(columns, self._sweep.scales.tolist())
+
     def table(self) -> DataFrame:
         """`value`, `se`, `lower` and `upper` for each term and scale."""
         keys = [(name, scale) for name in self._names for scale in self._sweep.scales]

@@ -11,7 +11,8 @@ from bayeslin.analysis.predictions import predict_block
 from bayeslin.analysis.regression import Regression
 from bayeslin.arrays import Array
 from bayeslin.bayesian.draws import Draws
-from bayeslin.bayesian.engines import fit_posterior
+from bayeslin.bayesian.engines import fit_g_posterior, fit_posterior
+from bayeslin.bayesian.g_priors.posterior import GPosterior
 from bayeslin.bayesian.intervals import highest_density
 from bayeslin.bayesian.posterior import PosteriorInference
 from bayeslin.bayesian.presets import build_model
@@ -19,6 +20,7 @@ from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError, require_choice, require_whole, warn
 from bayeslin.moments.solution import Solution
 from bayeslin.reporting.bayesian import PosteriorDescription
+from bayeslin.reporting.evidence import GPriorDescription
 from bayeslin.results import labels
 from bayeslin.results.base import Result
 from bayeslin.results.labels import DataFrame, Series, require_level
@@ -36,7 +38,8 @@ class Posterior(Result[PosteriorInference]):
 
     @cached_property
     def _description(self) -> PosteriorDescription:
-        return PosteriorDescription(self._regression)
+        is_scaled = isinstance(self._regression.inference, GPosterior)
+        return (GPriorDescription if is_scaled else PosteriorDescription)(self._regression)
 
     @property
     def engine(self) -> str:
@@ -73,6 +76,28 @@ class Posterior(Result[PosteriorInference]):
     def log_evidence(self) -> float:
         """log p(y). NaN under an improper prior, or if the exact engine does not apply."""
         return self._regression.inference.log_evidence
+
+    def _g_posterior(self, purpose: str) -> GPosterior:
+        if not isinstance(posterior := self._regression.inference, GPosterior):
+            raise BayeslinError(
+                f'{purpose} needs a prior that is made for tests. Fit with priors="jzs". For '
+                "priors of your own, fit both models and use bl.rank_models."
+            )
+        return posterior
+
+    def bayes_factor(self, term: str | None = None, *, log: bool = False) -> float:
+        """The evidence for the model, against that without the term, or by default without any.
+
+        In `y ~ 1`, "Intercept" gives the one-sample test. Beyond 1e308 it is inf, so use `log`.
+        """
+        posterior, place = self._g_posterior("A Bayes factor"), None
+        if term == "Intercept" and term not in posterior.tested:
+            raise BayeslinError('Only y ~ 1 with priors="jzs" has a test of the Intercept.')
+        if term is not None and not (term == "Intercept" and posterior.tests_mean):
+            place = posterior.terms.place(term, self._regression.design)
+        found = posterior.log_factor(place)
+        with np.errstate(over="ignore"):
+            return found if log else float(np.exp(found))
 
     @property
     def divergences(self) -> int:
@@ -208,4 +233,6 @@ class Posterior(Result[PosteriorInference]):
     def _refitted(self, solution: Solution) -> Regression[PosteriorInference]:
         posterior, engine = self._regression.inference, "pymc" if self.engine == "pymc" else "auto"
         model = build_model(solution.design, solution.basis, posterior.model.specification)
+        if model.specification.scaled:
+            return Regression(solution, fit_g_posterior(model, posterior.sampling, solution.design))
         return Regression(solution, fit_posterior(model, posterior.sampling, None, engine))

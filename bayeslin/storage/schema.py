@@ -7,7 +7,7 @@ field has a default. Any other change needs a new version, and a migration.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from bayeslin.bayesian.dependent.posterior import DependentPosterior
 from bayeslin.bayesian.dependent.spreads import Spreads
 from bayeslin.bayesian.draws import Draws, Sampling
 from bayeslin.bayesian.exact.posterior import Exact
+from bayeslin.bayesian.g_priors.averaging import Average
+from bayeslin.bayesian.g_priors.posterior import GPosterior
+from bayeslin.bayesian.g_priors.terms import Terms
 from bayeslin.bayesian.mcmc.diagnostics import Diagnostics
 from bayeslin.bayesian.mcmc.posterior import Sampled
 from bayeslin.bayesian.model import Earlier, Gaussian, Model, Specification
@@ -49,6 +52,7 @@ from bayeslin.moments.domain import Domain
 from bayeslin.moments.group_effects import GroupEffects
 from bayeslin.moments.solution import Solution
 from bayeslin.moments.sums import Moments, RowCounts
+from bayeslin.results.average import AveragedPosterior
 from bayeslin.results.base import Result
 from bayeslin.results.comparison import Comparison, descriptions_of
 from bayeslin.results.dependent import DependentFit
@@ -167,6 +171,8 @@ PRIOR = Tagged(
         "cauchy": Section(priors.Cauchy, "loc scale lower upper"),
         "laplace": Section(priors.Laplace, "loc scale lower upper"),
         "horseshoe": Section(priors.Horseshoe, "nonzero slab_scale slab_df"),
+        "jzs": Section(priors.JZS, "numeric factor mean"),
+        "r2": Section(priors.R2, "mean"),
         "earlier": Section(Earlier, "response names mean cov"),
         "power_law": Section(priors.PowerLaw, "flat"),
         "exponential": Section(priors.Exponential, "mean"),
@@ -282,6 +288,13 @@ DEPENDENT = Section(
     nodes=Section(Nodes, "x grams log_dets sigma weights"),
     **CHAINS,
 )
+TERMS = Section(Terms, "names columns owner is_factor margins")
+AVERAGE = Section(
+    Average,
+    "sampling terms kept model_prior",
+    sampling=SAMPLING,
+    terms=TERMS,
+)
 FITS = Tagged(
     {
         "least_squares": LEAST_SQUARES,
@@ -290,6 +303,8 @@ FITS = Tagged(
         "sampled": SAMPLED,
         "robust": ROBUST,
         "prior": Section(PriorOnly, "sampling", build=PriorOnly.of, sampling=SAMPLING),
+        "g_prior": Section(GPosterior, "sampling terms", sampling=SAMPLING, terms=TERMS),
+        "average": AVERAGE,
         "generalised": GENERALISED,
         "dependent": DEPENDENT,
     }
@@ -308,8 +323,7 @@ def write(result: Result[Any] | Comparison) -> Content:
             data.append(sections | {"moments": moments, "domain": DOMAIN.write(regression.domain)})
             bases.append(basis)
         fits.append(FITS.write(regression.inference) | {"data": bases.index(basis)})
-        if fits[-1]["type"] in ("exact", "sampled", "robust", "dependent", "prior"):
-            posterior = cast(PosteriorInference, regression.inference)
+        if isinstance(posterior := regression.inference, PosteriorInference):
             fits[-1]["model"] = MODEL.write(posterior.model)
             if posterior.allowance:
                 fits[-1]["allowance"] = LEAST_SQUARES.write(posterior.allowance)
@@ -347,4 +361,5 @@ def _fit(saved: Content, solution: Solution, domain: Domain) -> Result[Any]:
     shared = (
         {"fit": LEAST_SQUARES.read(saved["allowance"], basis=basis)} if "allowance" in saved else {}
     )
-    return Posterior(Regression(solution, section.read(saved, model=model, **shared), domain))
+    kind = AveragedPosterior if saved["type"] == "average" else Posterior
+    return kind(Regression(solution, section.read(saved, model=model, **shared), domain))

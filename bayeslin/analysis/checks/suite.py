@@ -88,7 +88,8 @@ def _check(regression: AnyRegression) -> list[Finding]:
             rows.missing_codes(working, sums),
         ]
     if inference.interval_kind == "credible" and basis.rss:
-        findings.append(predictive.prior_conflict(cast(PosteriorInference, inference)))
+        if not (posterior := cast(PosteriorInference, inference)).model.specification.scaled:
+            findings.append(predictive.prior_conflict(posterior))
         if basis.df_resid >= 3 and not inference.dependence:
             block, observed, replicates = predictive.replicated(regression, predictive.REPLICATES)
             findings.append(predictive.resemblance(regression, observed, replicates))

@@ -58,10 +58,9 @@ class Differences:
     @cached_property
     def sign_probability(self) -> Array:
         """The posterior probability that each coefficient has the sign of its estimate."""
-        functions, (mean, _, lower, upper) = LinearFunctions(self.posterior.basis), self.bayes
-        below = self.posterior.inference.probability_below(functions, np.zeros(len(mean)))
-        centre = np.where(np.isnan(mean), lower + upper, mean)
-        return np.where(centre > 0, 1 - below, np.where(centre < 0, below, np.nan))
+        functions, zeros = LinearFunctions(self.posterior.basis), np.zeros(len(self.bayes.value))
+        found = self.posterior.inference.evidence(functions, self.bayes, zeros)["prob_sign"]
+        return np.where(self.bayes.value == 0, np.nan, found)
 
     @np.errstate(divide="ignore", invalid="ignore")
     def _from_least_squares(self, other: Estimates) -> Array:
@@ -155,6 +154,12 @@ class Differences:
                 causes.append(Cause(kind, gaps - self._gaps(other), subjects, other.sigma))
 
         fit = self.fit.inference
+        if model.specification.scaled:
+            model = replace(model, specification=Specification("reference", None))
+            without("priors" if len(model.free) else "prior", model, None, ("slopes",))
+            if not causes or not fit.sandwich:
+                return causes
+            return [*causes, Cause("errors", gaps - causes[0].relief)]
         same_scale = fit.basis.mean_weight == model.basis.mean_weight
         if allowance is not fit and (fit.sandwich or allowance):
             without("errors", model, replace(fit, basis=model.basis) if same_scale else fit)

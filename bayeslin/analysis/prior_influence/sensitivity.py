@@ -13,6 +13,7 @@ from bayeslin.bayesian.dependent.posterior import DependentPosterior
 from bayeslin.bayesian.draws import Sampling
 from bayeslin.bayesian.engines import refit
 from bayeslin.bayesian.exact.integration import integrate
+from bayeslin.bayesian.g_priors.posterior import GPosterior
 from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.posterior import PosteriorInference
 from bayeslin.bayesian.robust import RobustPosterior
@@ -22,6 +23,7 @@ from bayeslin.moments.linear_functions import LinearFunctions
 from bayeslin.render.numbers import estimate, number, percent
 
 CONFLICT = 0.01
+MOST_TESTED = 50  # terms whose Bayes factors are shown
 SHOWN_SCALES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 
 
@@ -43,6 +45,7 @@ class Sweep:
     conflicts: list[str]
     varies_sigma: bool
     spreads: Mapping[str, Array]  # their means, with their own priors at each scale
+    log_factors: Mapping[str, Array]  # of each term, under a g-prior
 
 
 def sweep(regression: Regression[PosteriorInference], level: float) -> Sweep:
@@ -64,7 +67,13 @@ def sweep(regression: Regression[PosteriorInference], level: float) -> Sweep:
         values[:, :, model.dropped] = np.nan
         return Estimates(*values.transpose(1, 0, 2))
 
-    estimates = refits(model if s == 1 else model.widened(s) for s in scales)
+    widened, factors = [model if s == 1 else model.widened(s) for s in scales], {}
+    if isinstance(posterior, GPosterior):
+        varied_fits = [posterior if m is model else posterior.under(m) for m in widened]
+        estimates, shown = of(varied_fits), enumerate(posterior.tested[:MOST_TESTED])
+        factors = {name: np.array([f.log_factor(j) for f in varied_fits]) for j, name in shown}
+    else:
+        estimates = refits(widened)
     tips = list(_tips(scales, estimates, level, "coefficients"))
     if varies_sigma := bool(model.sigma.typical) and not (
         posterior.allowance or model.is_point_mass
@@ -79,7 +88,7 @@ def sweep(regression: Regression[PosteriorInference], level: float) -> Sweep:
         means = np.array([list(fit.spread_values.values()) for fit in fits])
         of_spreads = dict(zip(spreads.dependence.names, means.T, strict=True))
     conflicts = list(prior_conflicts(posterior).values())
-    return Sweep(scales, estimates, tips, conflicts, varies_sigma, of_spreads)
+    return Sweep(scales, estimates, tips, conflicts, varies_sigma, of_spreads, factors)
 
 
 def _tips(scales: Array, estimates: Estimates, level: float, prior: str) -> Iterator[Tip]:
@@ -92,7 +101,7 @@ def _tips(scales: Array, estimates: Estimates, level: float, prior: str) -> Iter
         paths = {f"its {percent(level)} interval comes to {interval} zero": margin[:, j]}
         paths["its estimate changes sign"] = value[:, j]
         for change, path in paths.items():
-            crossings = np.flatnonzero(path[:-1] * path[1:] < 0)
+            crossings = np.flatnonzero(np.diff(path > 0) & np.isfinite(np.diff(path)))
             for i in (*crossings[crossings < stated][-1:], *crossings[crossings >= stated][:1]):
                 at = logs[i] + (logs[i + 1] - logs[i]) * path[i] / (path[i] - path[i + 1])
                 yield Tip(j, float(np.exp(at)), change, prior)

@@ -10,6 +10,7 @@ from bayeslin.analysis.selection.degree import skipped_note
 from bayeslin.analysis.selection.same_rows import require_same_rows
 from bayeslin.arrays import Array
 from bayeslin.bayesian.engines import refit
+from bayeslin.bayesian.g_priors.posterior import GPosterior
 from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.posterior import PosteriorInference
 from bayeslin.design.formula.evaluation import evaluate
@@ -124,11 +125,18 @@ def _bayes_factors(
 ) -> dict[str, Array]:
     """Each model's evidence over the best's. A preset's scale is arbitrary, so it is varied."""
     posteriors = [cast(PosteriorInference, regression.inference) for regression in fits.values()]
+    if all(isinstance(posterior, GPosterior) for posterior in posteriors):
+        own = {n: cast(GPosterior, f.inference).log_relative_evidence for n, f in fits.items()}
+        gaps = np.array(
+            [own[name] + jacobians[name] - own[best] - jacobians[best] for name in fits]
+        )
+        with np.errstate(over="ignore"):
+            return {"bayes_factor": np.exp(gaps), "log_bayes_factor": gaps}
     if not all(np.isfinite(posterior.log_evidence) for posterior in posteriors):
         if wanted:
             raise BayeslinError(
                 "Bayes factors need posteriors with Gaussian noise, classical errors and proper "
-                "Normal priors."
+                'Normal priors, or priors="jzs" for them all.'
             )
         return {}
     stated = [_states_every_slope(posterior.model) for posterior in posteriors]
@@ -137,9 +145,9 @@ def _bayes_factors(
 
     def logs(scale: float) -> Array:
         evidence = []
-        for name, posterior, own in zip(fits, posteriors, stated, strict=True):
+        for name, posterior, is_own in zip(fits, posteriors, stated, strict=True):
             wider = posterior.model.widened(scale, slopes_only=True)
-            varied = posterior if own else refit(posterior, wider, None)
+            varied = posterior if is_own else refit(posterior, wider, None)
             evidence.append(varied.log_evidence + jacobians[name])
         return np.asarray(np.array(evidence) - evidence[list(fits).index(best)])
 

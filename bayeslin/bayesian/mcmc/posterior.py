@@ -32,18 +32,10 @@ def sample_posterior(model: Model, sampling: Sampling, rows: Rows | None) -> "Sa
     return Sampled(model, sampling, draws, diagnose(model, draws))
 
 
-@dataclass(frozen=True, eq=False)
-class Sampled(PosteriorInference):
-    model: Model
-    sampling: Sampling
-    draws: Draws
-    diagnostics: Diagnostics | None = None
+class FromDraws(PosteriorInference):
+    """Every answer is a summary of the draws."""
 
     is_from_draws = True
-
-    @cached_property
-    def _exact(self) -> Exact:
-        return Exact(self.model, self.sampling)
 
     @cached_property
     def mean_phi(self) -> Array:
@@ -64,10 +56,7 @@ class Sampled(PosteriorInference):
 
     def _undefined_moments(self, functions: LinearFunctions) -> tuple[Array | float, Array | float]:
         """Addends for means and sds: NaN if the moment does not exist, which draws cannot show."""
-        if self.model.tail_order > 2 or not self.model.is_conjugate:
-            return 0.0, 0.0
-        exact = self._exact.estimate(functions, 0.5)
-        return 0 * exact.value, 0 * exact.se
+        return 0.0, 0.0
 
     def estimate(self, functions: LinearFunctions, level: float) -> Estimates:
         parts = [_summary(values, level) for _, values in self._departures(functions)]
@@ -100,12 +89,7 @@ class Sampled(PosteriorInference):
         return np.asarray(self.estimate(functions, 0.5).se ** 2 + noise / self.basis.mean_weight)
 
     def loo(self, rows: Rows) -> Loo:
-        """Exact for a conjugate model, even though it was sampled."""
-        return (
-            self._exact.loo(rows)
-            if self.model.is_conjugate
-            else sampled_loo(self.model, self.draws, rows)
-        )
+        return sampled_loo(self.model, self.draws, rows)
 
     def probability_below(self, functions: LinearFunctions, bounds: Array) -> Array:
         gaps = (bounds - functions.value)[:, None]
@@ -143,6 +127,32 @@ class Sampled(PosteriorInference):
     def fvu(self) -> float:
         least = self.basis.rss / (self.basis.tss or np.nan)
         return float(np.maximum(self.draws.fvu(self.model).mean(), least))
+
+    @property
+    def log_evidence(self) -> float:
+        return np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled(FromDraws):
+    model: Model
+    sampling: Sampling
+    draws: Draws
+    diagnostics: Diagnostics | None = None
+
+    @cached_property
+    def _exact(self) -> Exact:
+        return Exact(self.model, self.sampling)
+
+    def _undefined_moments(self, functions: LinearFunctions) -> tuple[Array | float, Array | float]:
+        if self.model.tail_order > 2 or not self.model.is_conjugate:
+            return 0.0, 0.0
+        exact = self._exact.estimate(functions, 0.5)
+        return 0 * exact.value, 0 * exact.se
+
+    def loo(self, rows: Rows) -> Loo:
+        """Exact for a conjugate model, even though it was sampled."""
+        return self._exact.loo(rows) if self.model.is_conjugate else super().loo(rows)
 
     @property
     def log_evidence(self) -> float:

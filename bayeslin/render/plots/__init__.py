@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from bayeslin.render.plots.groups import group_effects as group_effects
     from bayeslin.render.plots.groups import group_lines as group_lines
     from bayeslin.render.plots.tuning import degree_choice as degree_choice
+    from bayeslin.render.plots.tuning import inclusion as inclusion
     from bayeslin.render.plots.tuning import ridge_path as ridge_path
     from bayeslin.render.plots.tuning import sensitivity as sensitivity
 else:
@@ -24,7 +25,7 @@ else:
         "checks": ("predictive", "prior_posterior", "prior_predictive", "residuals"),
         "fits": ("curves", "intervals", "path"),
         "groups": ("group_effects", "group_lines"),
-        "tuning": ("degree_choice", "ridge_path", "sensitivity"),
+        "tuning": ("degree_choice", "inclusion", "ridge_path", "sensitivity"),
     }
 
     def __getattr__(name):

@@ -1,4 +1,4 @@
-"""How a fit changes with a setting: the ridge penalty, the degree, or the prior's scale."""
+"""How a fit changes with the ridge penalty, the degree, the prior's scale or the terms."""
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle
@@ -17,6 +17,7 @@ from bayeslin.render.plots.canvas import (
     COLOURS,
     GREY,
     GUIDE,
+    LITERAL,
     RED,
     Target,
     canvas,
@@ -24,6 +25,7 @@ from bayeslin.render.plots.canvas import (
     log_axis,
     remark,
     scatter,
+    shortened,
 )
 from bayeslin.render.plots.series import MOST_PANELS
 
@@ -133,4 +135,18 @@ def sensitivity(
             "Prior as stated": Line2D([], [], **GUIDE),
         }
     )
+    return sheet.figure
+
+
+def inclusion(names: Sequence[str], after: Array, before: Array, ax: Target = None) -> Figure:
+    """The 40 likeliest terms' probabilities of being in the model."""
+    order = np.argsort(-after, stable=True)[:40][::-1]
+    sheet = canvas(ax, 1, height=0.25 * len(order) + 0.5, left=1.9)
+    axes, at = sheet.axes[0], np.arange(len(order))
+    bars = axes.barh(at, after[order], height=0.6, color=RED)
+    (marks,) = axes.plot(before[order], at, "|", color="black", markersize=12)
+    axes.set_yticks(at, [shortened(names[j], 24) for j in order], **LITERAL)
+    axes.set_xlim(0, 1.01)
+    label(axes, "Probability of inclusion")
+    sheet.legend({"Before the data": marks, "After": bars[0]})
     return sheet.figure
