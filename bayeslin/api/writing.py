@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
-from bayeslin.errors import BayeslinError
+from bayeslin.errors import BayeslinError, require_choice, require_whole
 from bayeslin.foreign import naming_options
 from bayeslin.render.document import Document
-from bayeslin.reporting.side_by_side import side_by_side
+from bayeslin.reporting.side_by_side import STARS, Style, of_frame, side_by_side
 from bayeslin.results.base import Result
 from bayeslin.results.comparison import Comparison, descriptions_of, named_fits
 from bayeslin.results.labels import require_level
@@ -40,17 +40,51 @@ def table(
     *,
     labels: Mapping[str, str] | None = None,
     terms: Sequence[str] | None = None,
+    drop: Sequence[str] = (),
+    stats: Sequence[str] | None = None,
+    rows: Mapping[str, Sequence[Any]] | None = None,
+    stars: bool | Sequence[float] = False,
     brackets: str = "se",
     level: float = 0.95,
     digits: int | None = None,
+    decimals: int | None = None,
     caption: str = "",
 ) -> ModelTable:
-    """Models of any kind side by side.
+    """Models of any kind side by side, or a DataFrame such as `means` or `anova` gives.
 
-    labels: new names for coefficients.
-    terms: the coefficients to show, in order.
+    labels: names for columns, which reach their levels, powers and products, or for coefficients.
+    terms, drop: the terms or coefficients to show, in order, and those to leave out.
+    stats: the statistics below, such as ["n", "adj_r2", "within_r2"].
+    rows: more rows, such as {"Controls": ["No", "Yes"]}.
+    stars: True for p below 0.05, 0.01 and 0.001, or other such levels.
     brackets: "se" or "interval".
-    digits: significant digits. By default, enough to resolve each standard error.
+    digits, decimals: significant digits, or places. By default, enough to resolve each error.
     """
-    options = (labels or {}, terms, brackets, require_level(level), digits, caption)
+    require_choice("brackets", brackets, ("se", "interval"))
+    if digits is not None and decimals is not None:
+        raise BayeslinError("Give digits or decimals, not both.")
+    levels = _listing(STARS * stars if isinstance(stars, bool) else stars)
+    if not all(isinstance(each, float) and 0 < each < 1 for each in levels):
+        raise BayeslinError("stars takes True, or levels such as [0.1, 0.05, 0.01].")
+    style = Style(
+        brackets,
+        require_level(level),
+        None if digits is None else require_whole("digits", digits, 1, 15),
+        None if decimals is None else require_whole("decimals", decimals, 0, 15),
+        tuple(sorted(levels, reverse=True)),
+    )
+    if hasattr(frame := cast(Any, models), "iterrows"):
+        if terms or drop or stats or rows:
+            raise BayeslinError("For a DataFrame, choose its rows and columns with pandas first.")
+        frame = frame.rename(index=labels or {})
+        index = frame.index.to_frame().to_numpy(object).tolist()
+        columns = {str(name): column.to_numpy() for name, column in frame.items()}
+        names = [(labels or {}).get(name, name) for name in frame.index.names]
+        return ModelTable(of_frame(index, columns, names, style, caption))
+    shown, below = (None if each is None else _listing(each) for each in (terms, stats))
+    options = (labels or {}, shown, _listing(drop), below, rows or {}, style, caption)
     return ModelTable(side_by_side(named_fits(models), *options))
+
+
+def _listing(values: Any) -> list[Any]:
+    return [values] if isinstance(values, str | float | int) else list(values)

@@ -24,7 +24,7 @@ _PREAMBLE = r"""\documentclass{article}
 \setlength{\emergencystretch}{3em}
 \setlength{\LTcapwidth}{\textwidth}
 \begin{document}"""
-_FRAGMENT = "% Needs booktabs; a wide table or a picture also graphicx, and a long table longtable."
+_FRAGMENT = "% Needs booktabs; a picture also graphicx, and a long table longtable."
 _MOST_LINES = 40  # in a table that stays on one page
 
 
@@ -70,13 +70,13 @@ def _table(grid: Grid, place: str) -> str:
         max(1 + text_width(cell) // (width + 1) for cell, width in zip(row, widths, strict=True))
         for row in rows
     )
+    size = 0.92 * font_size(grid)  # where a table cannot be scaled, allow for a poor estimate
+    font = rf"\fontsize{{{size:.1f}}}{{{1.25 * size:.1f}}}\selectfont"
     if height > _MOST_LINES:
-        size = 0.92 * font_size(grid)  # a longtable cannot be scaled, so allow for a poor estimate
         first = [grid.caption and _caption(grid.caption) + r" \\", *head, r"\endfirsthead"]
         rest = [*head, r"\endhead", r"\bottomrule", r"\endfoot"]
         table = _environment("longtable", spec, *first, *rest, *body)
         uncounted = "" if grid.caption else r"\addtocounter{table}{-1}"
-        font = rf"\fontsize{{{size:.1f}}}{{{1.25 * size:.1f}}}\selectfont"
         return f"{{{font}{spacing}\n{table}{uncounted}\n{note}\\par}}"
     note_width = r"\ifdim\wd0<.6\linewidth .6\linewidth\else\wd0\fi"
     return _environment(
@@ -84,8 +84,10 @@ def _table(grid: Grid, place: str) -> str:
         f"[{place}]",
         rf"\centering{spacing}",
         _caption(grid.caption),
+        rf"\ifdefined\resizebox\else{font}\fi" * (font_size(grid) < 10),
         rf"\sbox0{{{_environment('tabular', spec, *head, *body, r'\bottomrule')}}}",
-        r"\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi",
+        r"\ifdefined\resizebox\ifdim\wd0>\linewidth"
+        r"\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi",
         r"\usebox0\par",
         note and rf"\smallskip\parbox{{{note_width}}}{{{note}}}",
     )

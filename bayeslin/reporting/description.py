@@ -57,6 +57,11 @@ class Description[I: Inference]:
             WEIGHT_ROLES[r] + f" ({name})" * bool(name) for r, name in roles if r in WEIGHT_ROLES
         )
 
+    def clusters(self) -> Sequence[int]:
+        """How many there are in each way, if the errors are clustered."""
+        fit = getattr(self.inference, "allowance", self.inference)
+        return sandwich.clusters or () if (sandwich := getattr(fit, "sandwich", None)) else ()
+
     def size(self) -> str:
         weighting, absorbed = self.weighting(), self.absorbed()
         size = f"n = {self.regression.basis.n:,.0f}" + f" with {weighting}" * bool(weighting)

@@ -73,7 +73,7 @@ def normality(sums: ResidualSums, fit: Inference) -> Finding:
         True,
         f"The residuals are not normal ({shape}). Intervals for new observations are "
         f"unreliable{rest}.",
-        f"Transform a skewed response, as with log(y).{student}",
+        f"If the response is skewed, transform it.{student}",
     )
 
 

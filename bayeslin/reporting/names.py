@@ -1,0 +1,72 @@
+"""Coefficients as a reader would name them, such as "Treatment: CBT vs Control × Weight"."""
+
+import re
+from collections.abc import Hashable, Iterator, Mapping
+from itertools import product
+from typing import NamedTuple
+
+from bayeslin.design.formula.expressions import Call, Constant, Expression, Learned, Variable
+from bayeslin.design.model_spec import Design
+from bayeslin.design.products import Piece
+
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+class Name(NamedTuple):
+    coefficient: str
+    term: str
+    key: Hashable  # equal for coefficients of any models that make the same comparison
+    text: str
+
+
+def names_of(design: Design, labels: Mapping[str, str]) -> Iterator[Name]:
+    """`labels` has a name for any columns."""
+    if design.has_intercept:
+        yield Name("Intercept", "Intercept", "Intercept", "Intercept")
+    for name in design.array_names or ():
+        yield Name(name, name, frozenset([name]), labels.get(name, name))
+    for each in () if design.array_names else design.products:
+        columns = product(*(list(_parts(piece, labels)) for piece in reversed(each.pieces)))
+        for name, parts in zip(each.names(), columns, strict=True):
+            keys, texts = zip(*reversed(parts), strict=True)
+            yield Name(name, each.term, frozenset(keys), " × ".join(texts))
+
+
+def _parts(piece: Piece, labels: Mapping[str, str]) -> Iterator[tuple[Hashable, str]]:
+    factor, coding = piece.factor, piece.coding
+    if coding is None:
+        for name in piece.names():
+            yield name, labelled(factor, labels) + name.removeprefix(factor.label)
+        return
+    factor = factor.argument if isinstance(factor, Learned) and _is_factor(factor) else factor
+    text, levels = labelled(factor, labels), list(map(_level, coding.levels))
+    if not piece.reduced:
+        yield from (((factor.label, level), f"{text}: {level}") for level in levels)
+    elif coding.scheme == "treatment":
+        reference = levels.pop(coding.reference)
+        for level in levels:
+            yield (factor.label, level, reference), f"{text}: {level} vs {reference}"
+    else:
+        for suffix in coding.suffixes(True):
+            yield (factor.label, coding.scheme, *levels, suffix), text + suffix
+
+
+def _is_factor(factor: Learned) -> bool:
+    return factor.label.startswith(("C(", "factor(", "relevel("))
+
+
+def _level(level: object) -> str:
+    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
+
+
+def labelled(expression: Expression, labels: Mapping[str, str]) -> str:
+    """An expression with its columns under their labels."""
+    match expression:
+        case Variable(label=label) if label in labels:
+            return labels[label]
+        case Call("I", (Call("**", (Variable() as base, Constant(float(power)))),)):
+            if power.is_integer() and power > 1:
+                return labelled(base, labels) + str(int(power)).translate(_RAISED)
+    # Quoted text and functions' names are passed over.
+    words = r"""'[^']*'|"[^"]*"|`([^`]*)`|([\w.]+)(?![\w.]*[(=])"""
+    return re.sub(words, lambda m: labels.get(m[1] or m[2], m[0]), expression.label)
