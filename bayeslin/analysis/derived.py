@@ -13,7 +13,7 @@ from bayeslin.analysis.regression import AnyRegression, Regression
 from bayeslin.arrays import Array
 from bayeslin.bayesian.posterior import PosteriorInference, summarised
 from bayeslin.design.formula.evaluation import evaluate, kind_of
-from bayeslin.design.formula.expressions import Expression, convert, variables
+from bayeslin.design.formula.expressions import Call, Expression, convert, variables, walk
 from bayeslin.design.formula.functions import STEP
 from bayeslin.errors import BayeslinError, warn
 
@@ -41,9 +41,13 @@ def _draws(regression: AnyRegression, expression: Expression) -> Array:
             )
     with np.errstate(all="ignore"):
         values = np.asarray(evaluate(expression, used, {}), float)
-    if np.isnan(values).any():
+        lost = np.isnan(values)
+        for part in walk(expression):  # an average over models has draws of exactly 0
+            if isinstance(part, Call) and part.function == "/":
+                lost = lost | (evaluate(part.arguments[1], used, {}) == 0)
+    if lost.any():
         raise BayeslinError(
-            f"It is undefined in {np.isnan(values).mean():.1%} of the draws. Use another function."
+            f"It is undefined in {lost.sum():,} of the {len(lost):,} draws. Use another function."
         )
     return values
 

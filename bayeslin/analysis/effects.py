@@ -212,7 +212,7 @@ def _on_response_scale(
     regression: AnyRegression, columns: Mapping[str, Column], block: Block, counts: Array
 ) -> Array:
     """As `summed_rows`, for the tangent of each row's back-transformed prediction."""
-    design, inverse = regression.design, Inverse.of(regression.design)
+    design, inverse = regression.design, Inverse.of(regression)
     if design.absorption:
         raise BayeslinError('Under absorbed effects, use scale="percent", or leave scale out.')
     z, offset = design.matrix(columns, len(counts), None, block.rows.locate, response=False)

@@ -135,11 +135,11 @@ def estimate_means(regression: AnyRegression, targets: Targets, level: float) ->
     return Estimates(estimates.value, *np.where(is_known, [se, *ends], np.nan))
 
 
-def of_effects(regression: AnyRegression, over: Over, name: str, of: str) -> Targets:
+def of_effects(regression: AnyRegression, over: Over, name: str, of: str, scale: str) -> Targets:
     """At each level of `name`, the slope in `of`, or its contrasts if it is a factor."""
     design, over = regression.design, _varying(over, [name])
     if not (levels := factor_levels(design, of := effects.predictor(design, of))):
-        return effects.slope(regression, over, of)
+        return effects.slope(regression, over, of, scale)
     base = effects.reference_level(design, of)
     parts = {
         f"{v} - {base}": effects.contrast(regression, over, of, v, base)
@@ -153,7 +153,7 @@ def of_effects(regression: AnyRegression, over: Over, name: str, of: str) -> Tar
 
 def on_response_scale(regression: AnyRegression, targets: Targets) -> Targets:
     """The tangents of the back-transformed means, which give differences the delta method."""
-    inverse, value = Inverse.of(regression.design), targets.estimates(regression, 0.5).value
+    inverse, value = Inverse.of(regression), targets.estimates(regression, 0.5).value
     rows = targets.rows * (slopes := np.nan_to_num(inverse.slope(value), nan=1))[:, None]
     rows[:, -1] += np.nan_to_num(inverse(value) - slopes * value)
     return replace(targets, rows=rows)

@@ -94,9 +94,7 @@ def predict_all(
     if scale == "response":
         basis = regression.basis
         variances = regression.inference.noise_variance(LinearFunctions(basis, block.x), noise)
-        values = Inverse.of(regression.design).of_predictions(
-            values, variances, basis.df_resid, level
-        )
+        values = Inverse.of(regression).of_predictions(values, variances, basis.df_resid, level)
     if kept is None:
         return Predicted(values, outside, counts)
     every, flags = np.full((len(values), size), np.nan), np.zeros(size, dtype=bool)
@@ -138,8 +136,7 @@ def prediction_notes(
         found.append(f"The predictions are on the scale of {regression.design.response}.")
     elif regression.design.transforms_response:
         exists = (
-            Inverse.of(regression.design).has_mean
-            and "student" not in regression.inference.noise_model
+            Inverse.of(regression).has_mean and "student" not in regression.inference.noise_model
         )
         found.append(
             f"The mean takes the noise in {regression.design.response} to be normal."

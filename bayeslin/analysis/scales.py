@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from bayeslin.analysis.regression import AnyRegression
 from bayeslin.arrays import Array
 from bayeslin.design.formula.evaluation import evaluate
 from bayeslin.design.formula.expressions import Call, Expression, Variable, variables, walk
@@ -32,14 +33,24 @@ _INVERSES |= {"asinh": "sinh", "arcsinh": "sinh", "negative": "negative"}
 _POWERS = {"sqrt": 0.5, "square": 2.0, "reciprocal": -1.0}
 
 
+_RAISING = ("**", "power", "pow")
+
+
 def _root(power: float, u: Any) -> Any:
     """A prediction below 0 stands for the end of the response's range that lies that way."""
+    if power > 0 and power % 2 == 1:
+        sign = np.where(np.real(u) < 0, -1, 1)
+        return sign * (sign * u) ** (1 / power)
     is_inside = np.real(u) > 0
     return np.where(
         is_inside | np.isnan(u),
         np.where(is_inside, u, np.nan) ** (1 / power),
         0 if power > 0 else np.inf,
     )
+
+
+def _mirrored(step: Callable[[Any], Any], u: Any) -> Any:
+    return -step(-u)
 
 
 @dataclass(frozen=True)
@@ -50,7 +61,11 @@ class Inverse:
     has_mean: bool = True  # normal noise leaves none behind a negative power
 
     @classmethod
-    def of(cls, design: Design) -> "Inverse":
+    def of(cls, regression: AnyRegression) -> "Inverse":
+        """A reciprocal has two branches, and the mean response shows which the data are on."""
+        design, basis = regression.design, regression.basis
+        typical = basis.shift[-1] + basis.root[:, 0] @ basis.effects / basis.total_weight
+        typical = np.asarray(design.absorption.shift)[-1] if design.absorption else typical
         node, steps, has_mean = design.formula.response, list[Callable[[Any], Any]](), True
         while isinstance(node, Call) and len(variables(node)) == 1:
             inner = [each for each in node.arguments if variables(each)]
@@ -58,6 +73,9 @@ class Inverse:
             is_first, name = inner[0] is node.arguments[0], node.function
             if len(inner) > 1 or (step := _undoing(name, constants, is_first)) is None:
                 break
+            is_odd = name == "/" or (name in _RAISING and is_first and constants[0] % 2 == 1)
+            if is_odd and np.isinf(step(cls(tuple(steps))(np.array([typical])))[0]):
+                step = partial(_mirrored, step)
             steps.append(step)
             has_mean &= not np.isinf(step(np.zeros(1))[0]) or name == "exp"
             has_mean &= name != "exp"
@@ -119,7 +137,7 @@ class Inverse:
 def _undoing(name: str, constants: list[Any], is_first: bool) -> Callable[[Any], Any] | None:
     if name in _INVERSES:
         return FUNCTIONS[_INVERSES[name]][1]
-    if name in _POWERS or (name in ("**", "power", "pow") and is_first and constants[0]):
+    if name in _POWERS or (name in _RAISING and is_first and constants[0]):
         return partial(_root, _POWERS.get(name) or constants[0])
     c = constants[0] if constants else None
     return {
@@ -129,7 +147,7 @@ def _undoing(name: str, constants: list[Any], is_first: bool) -> Callable[[Any],
         "+": lambda u: u - c,
         "*": lambda u: u / c,
         "-": lambda u: u + c if is_first else c - u,
-        "/": lambda u: u * c if is_first else c * _root(-1, u),
+        "/": lambda u: u * c if is_first else _root(-1, u / c),
     }.get(name)
 
 

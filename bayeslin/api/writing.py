@@ -4,9 +4,12 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
-from bayeslin.errors import BayeslinError, require_choice, require_whole
+from bayeslin.analysis.effects import predictor
+from bayeslin.errors import BayeslinError, listed, require_choice, require_whole, unknown
 from bayeslin.foreign import naming_options
 from bayeslin.render.document import Document
+from bayeslin.reporting.findings import Brief
+from bayeslin.reporting.names import columns_of, outcome
 from bayeslin.reporting.side_by_side import STARS, Style, of_frame, side_by_side
 from bayeslin.results.base import Result
 from bayeslin.results.comparison import Comparison, descriptions_of, named_fits
@@ -16,22 +19,46 @@ from bayeslin.results.table import ModelTable
 
 @naming_options
 def report(
-    result: Result[Any] | Comparison, path: str | os.PathLike[str], *, title: str | None = None
+    result: Result[Any] | Comparison | Mapping[str, Any],
+    path: str | os.PathLike[str],
+    *,
+    title: str | None = None,
+    focus: str | None = None,
+    labels: Mapping[str, str] | None = None,
+    randomized: bool = False,
 ) -> None:
-    """Write a report as .html, .md, .tex, .docx or .txt, or its main table as .csv."""
-    if not isinstance(result, Result | Comparison):
+    """Write a report as .html, .md, .tex, .docx or .txt, or its main table as .csv.
+
+    result: a fit, a comparison, or several models as {name: fit}.
+    focus: the column that the study is about. The others are then what was adjusted for.
+    labels: names for columns.
+    randomized: leave out the sentence that associations need not be causes.
+    """
+    if not isinstance(result, Result | Comparison | Mapping):
         raise BayeslinError(
             f"report takes a result of ols, bayes, ridge or compare, not a {type(result).__name__}."
         )
     from bayeslin.render.files import check_suffix, require_not_read, write_document
-    from bayeslin.reporting.report import captioned_estimates, report_parts
+    from bayeslin.reporting.report import captioned_estimates, report_parts, several_parts
 
-    fits, comparison = descriptions_of(result)
-    require_not_read(path, [file for fit in fits for file in fit.regression.solution.inputs])
-    parts = (captioned_estimates if check_suffix(path) == ".csv" else report_parts)(
-        fits, comparison
-    )
-    write_document(Document(title or f"Linear regression: {result.formula}", list(parts)), path)
+    models = named_fits(result)
+    regressions = [fit.regression for fit in models.values()]
+    require_not_read(path, [file for each in regressions for file in each.solution.inputs])
+    designs, is_table = [each.design for each in regressions], check_suffix(path) == ".csv"
+    known = [name for design in designs for name in columns_of(design)]
+    for name in (name for name in labels or () if name not in known):
+        raise unknown("column", name, known)
+    if focus is not None:
+        focus = predictor(next((d for d in designs if focus in columns_of(d)), designs[0]), focus)
+    brief = Brief(focus, labels or {}, randomized)
+    if isinstance(result, Mapping):
+        grid = table(result, labels=labels)._grid
+        parts = [grid] if is_table else list(several_parts(models, grid, brief))
+    else:
+        both = descriptions_of(result)
+        parts = captioned_estimates(*both) if is_table else report_parts(*both, brief)
+    outcomes = listed(dict.fromkeys(outcome(design, brief.labels) for design in designs))
+    write_document(Document(title or f"Linear regression of {outcomes}", parts), path)
 
 
 @naming_options

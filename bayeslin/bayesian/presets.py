@@ -116,7 +116,8 @@ def _scaled(design: Design, basis: Basis, specification: Specification) -> Model
     if basis.perfect or not basis.tss or (is_jzs and not basis.df_resid) or basis.n < 3:
         raise BayeslinError(
             f"The model fits all {basis.n:,} rows exactly, or they are too few, so the evidence is "
-            "undefined. Use fewer terms, or with more columns than rows, priors=bl.R2(0.5)."
+            "undefined. Use fewer terms, or with more columns than rows, bl.bayes with "
+            "priors=bl.R2(0.5)."
         )
     sds = basis.column_lengths / np.sqrt((basis.n - 1) * basis.mean_weight)
     free = np.flatnonzero((sds[basis.aliased] > 0) & (not is_jzs))

@@ -238,6 +238,36 @@ def average(file: str, formula: str, as_json: bool, report: str, save: str, **op
 
 
 @main.command()
+@click.argument("file")
+@click.argument("formulas", nargs=-1, required=True)
+@click.option("--output", "-o", metavar="OUT", required=True, help=".html, .md, .tex or .docx.")
+@click.option("--title")
+@click.option("--focus", metavar="COLUMN", help="The column that the study is about.")
+@click.option("--label", metavar="COLUMN=NAME", multiple=True, help="Repeatable.")
+@click.option("--randomized", is_flag=True, help="Leave out the sentence on causes.")
+@click.option("--se", help="classical, HC0 to HC3, HAC, CR1 or CR2.")
+@click.option("--cluster", metavar="COLUMN", multiple=True, help="Give it twice for two ways.")
+@click.option("--order", metavar="COLUMN", help="Each row's time, for lags and HAC errors.")
+@click.option("--panel", metavar="COLUMN", help="Each row's series, if there are several.")
+@_rows
+@_reading
+def report(
+    file: str, formulas: tuple[str, ...], output: str, label: tuple[str, ...], **options: Any
+) -> None:
+    """Fit one or more FORMULAS by least squares, and write one report of them."""
+    from bayeslin.cli.output import require_writable
+
+    brief = {name: options.pop(name) for name in ("title", "focus", "randomized")}
+    if any("=" not in each for each in label):
+        raise BayeslinError("Write a label as --label 'COLUMN=NAME'.")
+    data = _file(file, options)
+    require_writable(data, output, None)
+    fits = {f"Model {i + 1}": bl.ols(each, data, **options) for i, each in enumerate(formulas)}
+    labels = dict(each.split("=", 1) for each in label)
+    bl.report(fits if len(fits) > 1 else fits["Model 1"], output, labels=labels, **brief)
+
+
+@main.command()
 @click.argument("model")
 @click.argument("file")
 @click.option("--output", "-o", metavar="OUT", help="A .csv or .parquet file to write.")

@@ -24,6 +24,17 @@ def estimate(x: float, se: float) -> Numeric:
     return Numeric(_significant(x, min(digits, _MOST_DIGITS)))
 
 
+def to_precision(x: float, se: float) -> str:
+    """For prose: down to the second digit of its standard error, or four digits of a large x."""
+    if not 0 < se < math.inf or not 0 < abs(x) < math.inf:
+        return number(x)
+    size = math.floor(math.log10(abs(x)))
+    digits = min(max(size - math.floor(math.log10(se)) + 2, 4 if size > 2 else 1), _MOST_DIGITS)
+    rounded = float(f"{x:.{digits}g}")
+    places = max(digits - 1 - math.floor(math.log10(abs(rounded))), 0)
+    return f"{rounded:,.{places}f}" if -7 < size < 15 else _significant(x, digits)
+
+
 def span(lower: float, upper: float) -> Numeric:
     """An interval, with enough digits to tell its ends apart."""
     width = float(upper) - float(lower)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin.analysis.prior_influence.sensitivity import sweep
+from bayeslin.analysis.prior_influence.sensitivity import SHOWN_SCALES, sweep
 from bayeslin.arrays import Array
 from bayeslin.bayesian.noise import noise_statements
 from bayeslin.bayesian.posterior import PosteriorInference
@@ -173,7 +173,10 @@ class PosteriorDescription(Description[PosteriorInference]):
                 self.inference.dependence and self.inference.diagnostics
             )
             if is_quick:  # any other model might be sampled again at each scale
-                yield from sensitivity_parts(model.names, sweep(self.regression, LEVEL))
+                swept = sweep(self.regression, LEVEL)
+                shown = swept.estimates.value[np.isin(swept.scales, SHOWN_SCALES)]
+                moves = (np.ptp(shown, axis=0) > 0.1 * self.inference.se).any()
+                yield from sensitivity_parts(model.names, swept)[int(not moves) :]
 
     def own_notes(self) -> Iterator[str]:
         posterior, model = self.inference, self.inference.model

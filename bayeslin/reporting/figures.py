@@ -1,7 +1,7 @@
 """The arrays behind each plot of a fit."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -51,8 +51,10 @@ MOST_LINES = 100
 MOST_CURVES = 6
 
 
-def coefficients(fits: Regressions, level: float, ax: Any, chosen: Any = None) -> "Figure":
-    names = next(iter(fits.values())).design.names
+def coefficients(
+    fits: Regressions, level: float, ax: Any, chosen: Any = None, names: Sequence[str] = ()
+) -> "Figure":
+    names = names or next(iter(fits.values())).design.names
     at = np.arange(len(names))[slice(None) if chosen is None else chosen][:MOST_TERMS]
     if not len(at):
         raise BayeslinError("The model has no coefficients to plot. See group_effects().")
@@ -60,7 +62,12 @@ def coefficients(fits: Regressions, level: float, ax: Any, chosen: Any = None) -
     for label, regression in fits.items():
         value, _, lower, upper = regression.coefficients(level)
         intervals[label] = Intervals(value[at], lower[at], upper[at])
-    return plots.intervals([names[j] for j in at], intervals, level, ax)
+    design, axes = next(iter(fits.values())).design, np.arange(len(names))
+    for product in design.products:  # a factor's levels are in the same units
+        if all(piece.coding or piece.width == 1 for piece in product.pieces):
+            first = design.coefficient_of(product.start)
+            axes[first : first + product.width] = first
+    return plots.intervals([names[j] for j in at], intervals, level, ax, axes[at])
 
 
 def of_terms(terms: Any, fits: Regressions, level: float, ax: Any) -> "Figure":

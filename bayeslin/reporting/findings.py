@@ -2,60 +2,54 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayeslin.analysis import effects
+from bayeslin.analysis import effects, means
 from bayeslin.analysis.regression import AnyRegression, within_fvu
+from bayeslin.analysis.scales import Inverse, log_base
 from bayeslin.design.formula.expressions import variables
-from bayeslin.design.model_spec import Design
-from bayeslin.design.products import Product
 from bayeslin.errors import BayeslinError, counted, listed
-from bayeslin.moments.inference import Estimates, Inference
+from bayeslin.moments.inference import Inference
 from bayeslin.moments.linear_functions import LinearFunctions
-from bayeslin.render.numbers import estimate, percent
+from bayeslin.render.numbers import percent, to_precision
+from bayeslin.reporting.claims import MOST_LEVELS, Claim, Reader, logged_column
 from bayeslin.reporting.description import LEVEL, Description
+from bayeslin.reporting.names import labelled_terms, level_text, outcome
 
 MOST_FINDINGS = 8
-MOST_LEVELS = 8  # a factor with more is there to absorb variation, and is left to the table
-MOST_AVERAGES = 4
 
 
 @dataclass(frozen=True)
-class _Claim:
-    """A difference in the mean response between two kinds of row."""
+class Brief:
+    """What the author of a report asks for."""
 
-    where: str
-    value: float
-    lower: float
-    upper: float
-    doubt: str = ""
-
-    @classmethod
-    def of(cls, where: str, estimates: Estimates, j: int = 0, doubt: str = "") -> "_Claim":
-        return cls(where, estimates.value[j], estimates.lower[j], estimates.upper[j], doubt)
-
-    @property
-    def strength(self) -> float:
-        return abs(self.value) / (self.upper - self.lower or 1e-300)
+    focus: str | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    randomized: bool = False
 
 
-def findings(fit: Description[Inference]) -> list[str]:
-    regression = fit.regression
+def findings(fit: Description[Inference], brief: Brief) -> list[str]:
+    regression, labels = fit.regression, brief.labels
     design, basis, fvu = regression.design, regression.basis, regression.inference.fvu
-    alone, tangled = _split_terms(design)
-    claims = [*_from_coefficients(fit, alone), *_from_averages(regression, tangled)]
-    claims = [claim for claim in claims if np.isfinite([claim.value, claim.upper]).all()]
-    shown = sorted(claims, key=lambda claim: -claim.strength)[:MOST_FINDINGS]
-    kind = regression.inference.interval_kind
-    sentences = [_sentence(claim, design.response, kind) for claim in claims if claim in shown]
+    focus, response = brief.focus, outcome(design, labels)
+    claims = Reader(fit, labels).claims(focus)
+    claims = [claim for claim in claims if focus is None or focus in claim.columns]
+    shown = _chosen(claims)
+    shown.sort(key=lambda claim: (not claim.of, claims.index(claim)))
+    sentences = [_sentence(claim, regression, labels) for claim in shown]
+    sentences += _means(regression, focus, labels) if focus else ()
     if not claims and len(design.terms) and np.isnan(regression.coefficients(LEVEL).lower).all():
         sentences.append("No coefficient has an interval, so none is singled out (see the notes).")
     if len(claims) > len(shown):
         sentences.append("These are the clearest differences; the table holds every term.")
+    told = {focus} if focus else {name for claim in shown for name in claim.columns}
+    columns = design.array_names or variables(*(f for term in design.formula.terms for f in term))
+    if others := listed((labels.get(n, n) for n in columns if n not in told), 30):
+        sentences.append(f"The model {'adjusts for' if focus else 'also holds'} {others}.")
     if len(regression.inference.dropped):
         unknown = ~LinearFunctions(basis).estimable
         named = [
@@ -64,14 +58,15 @@ def findings(fit: Description[Inference]) -> list[str]:
             if unknown[design.coefficient_of(np.array(at))].any()
         ]
         sentences.append(
-            f"The data do not determine every coefficient of {listed(named)}, because some "
-            "columns repeat others. Those in the table depend on which were left out."
+            "The data do not determine every coefficient of "
+            f"{listed(labelled_terms(design, labels)[t] for t in named)}, because some columns "
+            "repeat others. Those in the table depend on which were left out."
         )
     if fit.groups():
         terms, groups, noise = regression.inference.shares
         sentences.append(
             f"Over {counted(basis.n, 'observation')}, the terms account for {percent(terms)} of "
-            f"the variance of {design.response}, and differences between levels of "
+            f"the variance of {response}, and differences between levels of "
             f"{listed(fit.groups())} for {percent(groups)}, which leaves {percent(noise)}."
         )
     elif np.isfinite(fvu):
@@ -79,7 +74,7 @@ def findings(fit: Description[Inference]) -> list[str]:
         what = "variance" if basis.has_mean else "mean square"
         sentences.append(
             f"Over {counted(basis.n, 'observation')}, the model accounts for {percent(1 - fvu)} of "
-            f"the {what} of {design.response}, and leaves {percent(fvu)} unexplained."
+            f"the {what} of {response}, and leaves {percent(fvu)} unexplained."
         )
     if np.isfinite(within := within_fvu(regression)) and basis.rank:
         sentences.append(
@@ -89,107 +84,65 @@ def findings(fit: Description[Inference]) -> list[str]:
     return sentences
 
 
-def caveat(regression: AnyRegression) -> str:
-    held = ", each with the model's other columns held fixed" * (len(regression.design.terms) > 1)
-    if absorption := regression.design.absorption:
+def _chosen(claims: list[Claim]) -> list[Claim]:
+    """The clearest claim about each set of columns comes before a second about any."""
+    seen, ranks = Counter[tuple[str, ...]](), list[tuple[bool, bool, int, Claim]]()
+    for claim in sorted(claims, key=lambda claim: -claim.strength):
+        is_first = not seen[claim.columns]
+        is_clear = claim.lower * claim.upper > 0
+        ranks.append((not (claim.of and is_first and is_clear), not is_first, len(ranks), claim))
+        seen[claim.columns] += 1
+    return [rank[-1] for rank in sorted(ranks)[:MOST_FINDINGS]]
+
+
+def caveats(regression: AnyRegression, brief: Brief) -> Iterator[str]:
+    design = regression.design
+    if logged_column(design.formula.response):
+        yield "Percentages are changes in the geometric mean."
+    held = ", each with the model's other columns held fixed" * (len(design.terms) > 1)
+    if absorption := design.absorption:
         held = f", after allowing for {absorption.names}{held}"
-    return f"These are associations{held}. On their own, they do not show what causes what."
+    if not brief.randomized:
+        yield f"These are associations{held}. On their own, they do not show what causes what."
 
 
-def _sentence(claim: _Claim, response: str, kind: str) -> str:
-    width, sign = claim.upper - claim.lower, 1 if claim.value >= 0 else -1
-    size, *ends = (estimate(abs(x), width / 4) for x in (claim.value, claim.lower, claim.upper))
-    way, interval = "higher" if sign > 0 else "lower", f"{percent(LEVEL)} {kind} interval"
+def _sentence(claim: Claim, regression: AnyRegression, labels: Mapping[str, str]) -> str:
+    design, figures = regression.design, np.array([claim.value, claim.lower, claim.upper])
+    subject, unit = outcome(design, labels), ""
+    base = log_base(design.formula.response) or math.e
+    if (column := logged_column(design.formula.response)) and np.abs(figures).max() < 10:
+        figures, subject, unit = 100 * (base**figures - 1), labels.get(column, column), "%"
+    if claim.of:
+        subject = f"the {'ratio of' if unit else 'difference in'} {subject} {claim.of}"
+    width, sign = figures[2] - figures[1], 1 if claim.value >= 0 else -1
+    size, *ends = (to_precision(abs(x), width / 4) + unit for x in figures)
+    way = "higher" if sign > 0 else "lower"
+    interval = f"{percent(LEVEL)} {regression.inference.interval_kind} interval"
     if claim.lower * claim.upper > 0 or not width:
         low, high = ends[::sign]
-        finding = f"{response} is {size} {way} {claim.where}"
+        finding = f"{subject} is {size} {way} {claim.where}"
         return f"On average, {finding} ({interval} {low} to {high}){claim.doubt}."
     return (
-        f"On average, {response} is estimated to be {size} {way} {claim.where}, but the direction "
+        f"On average, {subject} is estimated to be {size} {way} {claim.where}, but the direction "
         f"is uncertain: the {interval} runs from {ends[0]} lower to {ends[1]} higher."
     )
 
 
-def _between(name: str, level: object, base: object) -> str:
-    return f"where {name} is {level} than where it is {base}"
-
-
-def _per_unit(regression: AnyRegression, name: str) -> str:
-    """A column of zeros and ones shows itself by having a mean square equal to its mean."""
-    basis, design = regression.basis, regression.design
-    if design.kinds.get(name) == "date":
-        return f"for each day later that {name} is"
-    if len(at := design.terms.get(name, [])) == 1:
-        column = basis.unshifted_root[:, at[0]]
-        squares, total = column @ column, column @ basis.root[:, 0]
-        if absorption := design.absorption:
-            mean = np.asarray(absorption.shift)[at[0]] + np.asarray(absorption.means)[at[0] - 1]
-            total = mean * basis.total_weight
-            squares = np.asarray(absorption.lengths)[at[0] - 1] ** 2 + mean * total
-        if math.isclose(squares, total, rel_tol=1e-12):
-            return _between(name, 1, 0)
-    return f"for each {'day' if design.kinds.get(name) == 'duration' else 'unit'} more of {name}"
-
-
-def _split_terms(design: Design) -> tuple[list[Product], list[str]]:
-    """Terms whose coefficients can be read alone, and the columns of all the others."""
-    if design.array_names:
-        return list(design.products), []
-    uses = Counter(name for term in design.formula.terms for name in variables(*term))
-    alone = []
-    for product in design.products:
-        piece, coding = product.pieces[0], product.pieces[0].coding
-        plain = (
-            (piece.reduced and coding.scheme == "treatment")
-            if coding
-            else piece.first_number is None
-        )
-        if (
-            plain
-            and len(product.pieces) == 1
-            and all(uses[n] == 1 for n in variables(piece.factor))
-        ):
-            alone.append(product)
-    told = variables(*(product.pieces[0].factor for product in alone))
-    return alone, [name for name in uses if name not in told]
-
-
-def _from_coefficients(fit: Description[Inference], products: list[Product]) -> Iterator[_Claim]:
-    regression, doubts = fit.regression, fit.doubtful()
-    design, estimates = regression.design, regression.coefficients(LEVEL)
-    sound = LinearFunctions(regression.basis).estimable | (not len(fit.inference.dropped))
-    for product in products:
-        factor, coding = product.pieces[0].factor, product.pieces[0].coding
-        if coding is None:
-            places = [_per_unit(regression, name) for name in design.array_names or [factor.label]]
-        else:
-            name, base = variables(factor)[0], coding.levels[coding.reference]
-            name = name if effects.factor_levels(design, name) else factor.label
-            others = (level for level in coding.levels if level != base)
-            places = [
-                _between(name, level, base) for level in others if product.width < MOST_LEVELS
-            ]
-        for j, where in enumerate(places, design.coefficient_of(product.start)):
-            if sound[j]:
-                yield _Claim.of(where, estimates, j, doubts.get(j, ""))
-
-
-def _from_averages(regression: AnyRegression, names: list[str]) -> Iterator[_Claim]:
+def _means(regression: AnyRegression, name: str, labels: Mapping[str, str]) -> Iterator[str]:
+    """The adjusted means, if the column is a factor or has two values."""
     design, rows = regression.design, regression.solution.rows
-    stepped = effects.stepped_columns(design)
-    for name in names[:MOST_AVERAGES] if rows else ():
-        assert rows is not None
-        levels = effects.factor_levels(design, name) or ()
-        with suppress(BayeslinError):  # no average exists; the table and the plots show the term
-            for level in levels[1:] if len(levels) <= MOST_LEVELS else ():
-                found = effects.contrast(regression, effects.Over(rows), name, level, levels[0])
-                where = _between(name, level, levels[0])
-                yield _Claim.of(
-                    f"{where}, averaged over the rows", found.estimates(regression, LEVEL)
-                )
-            if name not in stepped:
-                found = effects.slope(regression, effects.Over(rows), name)
-                yield _Claim.of(
-                    f"{_per_unit(regression, name)}, averaged over the rows",
-                    found.estimates(regression, LEVEL),
-                )
+    if rows is None:
+        return
+    with suppress(BayeslinError):
+        targets = means.means(regression, effects.Over(rows), [name])
+        found = means.estimate_means(regression, targets, LEVEL)
+        subject = f"means of {outcome(design, labels)}"
+        if column := logged_column(design.formula.response):
+            found = Inverse.of(regression).of_estimates(found)
+            subject = f"geometric means of {labels.get(column, column)}"
+        if len(targets.keys) <= MOST_LEVELS and np.isfinite(found.se).all():
+            each = (
+                f"{to_precision(value, se)} where {labels.get(name, name)} is {level_text(key[-1])}"
+                for key, value, se in zip(targets.keys, *found[:2], strict=True)
+            )
+            yield f"The adjusted {subject} are {listed(each)}."

@@ -1,13 +1,23 @@
 """Coefficients as a reader would name them, such as "Treatment: CBT vs Control × Weight"."""
 
 import re
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
-from bayeslin.design.formula.expressions import Call, Constant, Expression, Learned, Variable
+from bayeslin.design.formula.expressions import (
+    Call,
+    Constant,
+    Expression,
+    Learned,
+    Variable,
+    variables,
+)
+from bayeslin.design.formula.parser import term_label
 from bayeslin.design.model_spec import Design
 from bayeslin.design.products import Piece
+from bayeslin.render.document import Bullets, Grid, Paragraph, Part
 
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -38,8 +48,8 @@ def _parts(piece: Piece, labels: Mapping[str, str]) -> Iterator[tuple[Hashable, 
         for name in piece.names():
             yield name, labelled(factor, labels) + name.removeprefix(factor.label)
         return
-    factor = factor.argument if isinstance(factor, Learned) and _is_factor(factor) else factor
-    text, levels = labelled(factor, labels), list(map(_level, coding.levels))
+    factor = factor_of(factor)
+    text, levels = labelled(factor, labels), list(map(level_text, coding.levels))
     if not piece.reduced:
         yield from (((factor.label, level), f"{text}: {level}") for level in levels)
     elif coding.scheme == "treatment":
@@ -51,11 +61,36 @@ def _parts(piece: Piece, labels: Mapping[str, str]) -> Iterator[tuple[Hashable, 
             yield (factor.label, coding.scheme, *levels, suffix), text + suffix
 
 
-def _is_factor(factor: Learned) -> bool:
-    return factor.label.startswith(("C(", "factor(", "relevel("))
+def factor_of(factor: Expression) -> Expression:
+    """The g of C(g)."""
+    is_wrapped = factor.label.startswith(("C(", "factor(", "relevel("))
+    return factor.argument if is_wrapped and isinstance(factor, Learned) else factor
 
 
-def _level(level: object) -> str:
+def columns_of(design: Design) -> list[str]:
+    """All that can be given a label."""
+    formula = design.formula
+    own = [*formula.predictors, *formula.grouping_columns, design.response]
+    return [*(design.array_names or ()), *own, *variables(*filter(None, [formula.response]))]
+
+
+def outcome(design: Design, labels: Mapping[str, str]) -> str:
+    response = design.formula.response
+    if isinstance(response, Call):
+        return labelled(response, labels)
+    return labels.get(design.response, design.response)
+
+
+def labelled_terms(design: Design, labels: Mapping[str, str]) -> dict[str, str]:
+    if design.array_names:
+        return {name: labels.get(name, name) for name in design.terms}
+    return {
+        term_label(term): " × ".join(labelled(factor_of(factor), labels) for factor in term)
+        for term in design.formula.terms
+    }
+
+
+def level_text(level: object) -> str:
     return str(int(level) if isinstance(level, float) and level.is_integer() else level)
 
 
@@ -70,3 +105,23 @@ def labelled(expression: Expression, labels: Mapping[str, str]) -> str:
     # Quoted text and functions' names are passed over.
     words = r"""'[^']*'|"[^"]*"|`([^`]*)`|([\w.]+)(?![\w.]*[(=])"""
     return re.sub(words, lambda m: labels.get(m[1] or m[2], m[0]), expression.label)
+
+
+def renamed(parts: Iterable[Part], names: Mapping[str, str]) -> Iterator[Part]:
+    """With these names down the side of any table, and in sentences in place of code."""
+    code = sorted((name for name in names if re.search(r"[\[:(]", name)), key=len, reverse=True)
+    pattern = re.compile(rf"(?<![\w:(])(?:{'|'.join(map(re.escape, code)) or '(?!)'})(?![\w\[])")
+
+    def prose(text: str) -> str:
+        return pattern.sub(lambda found: names[found[0]], text)
+
+    for part in parts:
+        match part:
+            case Paragraph(text):
+                yield Paragraph(prose(text))
+            case Bullets(items):
+                yield Bullets(list(map(prose, items)))
+            case Grid(rows=rows):
+                yield replace(part, rows=[[names.get(row[0], row[0]), *row[1:]] for row in rows])
+            case _:
+                yield part

@@ -10,14 +10,13 @@ import numpy as np
 from bayeslin.analysis.regression import within_fvu
 from bayeslin.arrays import Array
 from bayeslin.design.formula.expressions import variables
-from bayeslin.design.model_spec import Design
 from bayeslin.design.row_mask import WEIGHT_ROLES
 from bayeslin.errors import BayeslinError, listed, require_choice, unknown
 from bayeslin.moments.inference import Inference
 from bayeslin.render.document import Grid, Numeric
 from bayeslin.render.numbers import estimate, number, p_value, probability, span, whole
 from bayeslin.reporting.description import Description
-from bayeslin.reporting.names import labelled, names_of
+from bayeslin.reporting.names import columns_of, names_of, outcome
 from bayeslin.reporting.phrases import fixed, r_squared
 
 type Models = Mapping[str, Description[Inference]]
@@ -78,7 +77,7 @@ def side_by_side(
                 return found
         raise unknown("coefficient or term", typed, (name.coefficient for name in chain(*names)))
 
-    columns = {name for design in designs for name in _columns(design)}
+    columns = {name for design in designs for name in columns_of(design)}
     for typed in (typed for typed in labels if typed not in columns):
         if not any(design.spelling(typed, design.names) for design in designs):
             known = [*columns, *(name.coefficient for name in chain(*names))]
@@ -104,19 +103,12 @@ def side_by_side(
     return Grid(["", *models], rows + footer, caption, note, rules=[len(rows)])
 
 
-def _columns(design: Design) -> list[str]:
-    formula = design.formula
-    own = [*formula.predictors, *formula.grouping_columns, design.response]
-    return [*(design.array_names or ()), *own, *variables(*filter(None, [formula.response]))]
-
-
 def _structure(
     fits: Sequence[Description[Inference]], labels: Mapping[str, str]
 ) -> Iterator[list[str]]:
     """The outcome, and any absorbed effects, weights, clusters and groups."""
     designs = [fit.regression.design for fit in fits]
-    outcomes = (labelled(y, labels) if (y := d.formula.response) else d.response for d in designs)
-    yield ["Outcome", *outcomes]
+    yield ["Outcome", *(outcome(design, labels) for design in designs)]
     for term in dict.fromkeys(term for design in designs for term in design.formula.absorbed):
         has = ("Yes" if _has_effects(fit, ":".join(term)) else "No" for fit in fits)
         yield [f"{' × '.join(labels.get(name, name) for name in term)} effects", *has]

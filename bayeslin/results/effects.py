@@ -134,7 +134,7 @@ class Questions[I: Inference]:
         names = [effects.predictor(regression.design, name) for name in given]
         targets = means.means(regression, self._weighing(over, names, data, at, by), names)
         found = means.estimate_means(regression, targets, require_level(level))
-        found = Inverse.of(regression.design).of_estimates(found) if scale == "response" else found
+        found = Inverse.of(regression).of_estimates(found) if scale == "response" else found
         return _keyed(found._asdict(), ", ".join(names), targets)
 
     def pairwise(
@@ -166,8 +166,11 @@ class Questions[I: Inference]:
         require_choice("adjust", adjust or "none", ADJUSTMENTS)
         name = effects.predictor(design, factor)
         weighing = self._weighing(over, [name], data, at, by)
+        is_elastic = scale == "percent" and of and effects.is_logged(design, of)
         each = (
-            means.of_effects(regression, weighing, name, of)
+            means.of_effects(
+                regression, weighing, name, of, "elasticity" if is_elastic else "model"
+            )
             if of
             else means.means(regression, weighing, [name])
         )
@@ -183,7 +186,7 @@ class Questions[I: Inference]:
             table |= found._asdict()
         elif adjust not in (None, "none"):
             raise BayeslinError("This fit has no p-values to adjust. Leave adjust out.")
-        if scale == "percent":
+        if scale == "percent" and not is_elastic:
             table |= as_percent(design, Estimates(*list(table.values())[:4]))._asdict()
         return _keyed(table, factor, targets)
 

@@ -168,3 +168,26 @@ def test_a_natural_spline_goes_on_straight_as_in_r():
     fit = bl.ols(list(R["coef"])[1], CARS)
     new = {"wt": [1.2, 3.3, 5.9], "hp": [60, 200, 400]}
     np.testing.assert_allclose(fit.predict(new).value, R["beyond"])
+
+
+@pytest.mark.parametrize(
+    ("response", "undo"),
+    [
+        ("-1 / mpg", lambda u: -1 / u),
+        ("-(1 / mpg)", lambda u: -1 / u),
+        ("1 / (mpg - 40)", lambda u: 1 / u + 40),
+        ("(mpg - 40) ^ -1", lambda u: 1 / u + 40),
+        ("(mpg - 20) ^ 3", lambda u: np.cbrt(u) + 20),
+    ],
+)
+def test_negative_values_are_undone_on_their_own_branch(response, undo):
+    fit = bl.ols(f"I({response}) ~ C(cyl)", CARS)
+    expected = undo(fit.means("cyl").value)
+    np.testing.assert_allclose(fit.means("cyl", scale="response").value, expected)
+
+
+def test_elasticities_are_compared_as_slope_gives_them():
+    fit = bl.ols("log(mpg) ~ log(wt) * C(cyl)", CARS)
+    each = fit.slope("wt", by="cyl", scale="percent").value
+    found = fit.pairwise("cyl", of="wt", scale="percent").value["8 - 4"]
+    assert found == pytest.approx(each[8] - each[4])

@@ -41,8 +41,8 @@ def test_a_report_runs_from_findings_to_methods(auto, tmp_path):
     assert places == sorted(places)
     size, low, high = -table.loc["weight", ["coef", "upper", "lower"]]
     assert (
-        f"mpg is {size:.4g} lower for each unit more of weight "
-        f"(95% confidence interval {low:.4g} to {high:.4g})" in text
+        f"mpg is {size:.5f} lower for each unit more of weight "
+        f"(95% confidence interval {low:.5f} to {high:.5f})" in text
     )
     assert re.search("where origin is 2 than where it is 1, but the direction is uncertain", text)
     assert not re.search(r"no effect|significant|\beffect of|increases|reduces", text[: places[1]])
@@ -50,7 +50,7 @@ def test_a_report_runs_from_findings_to_methods(auto, tmp_path):
     for fact in (
         "389 observations",
         "3 with weight missing",
-        "reference level of C(origin) is 1",
+        "reference level of origin is 1",
         "HC3",
     ):
         assert fact in methods
@@ -62,7 +62,7 @@ def test_a_report_runs_from_findings_to_methods(auto, tmp_path):
 
 def test_a_column_in_several_terms_is_reported_by_its_average_slope(auto, tmp_path):
     fit = bl.ols("mpg ~ horsepower + I(horsepower**2)", auto)
-    assert f"{-fit.slope('horsepower').value:.4g} lower for each unit more" in text_of(
+    assert f"{-fit.slope('horsepower').value:.4f} lower for each unit more" in text_of(
         fit, tmp_path
     )
 
@@ -128,7 +128,7 @@ def test_names_stay_text_in_the_other_formats(hostile, tmp_path):
     cells = [
         cell.text for cell in docx.Document(tmp_path / "report.docx").tables[0].columns[0].cells
     ]
-    assert HOSTILE[0] in cells and f"g[T.{HOSTILE[1]}]" in cells
+    assert HOSTILE[0] in cells and any(cell.startswith(f"g: {HOSTILE[1]} vs") for cell in cells)
     assert "\x1b" not in str(hostile) + hostile.explain() + str(hostile.check())
     assert "<script" not in hostile._repr_html_() + hostile.ols.summary()._repr_html_()
 
@@ -177,7 +177,7 @@ def test_findings_claim_only_what_the_data_determine(tmp_path):
         fit = bl.ols("wage ~ school + union + C(person)", panel, cluster="person")
     findings, rest = text_of(fit, tmp_path).split(" Estimates --")
     assert findings.count("On average") == 1 and "where union is 1 than where it is 0" in findings
-    assert "do not determine every coefficient of school and C(person)" in findings
+    assert "do not determine every coefficient of school and person" in findings
     assert "it rests on a single cluster" in rest
     assert "The column person gave the clusters" in rest
 

@@ -225,6 +225,7 @@ def test_the_command(tmp_path):
         (lambda: jzs("mpg ~ wt").bayes_factor("Intercept"), "y ~ 1"),
         (lambda: bl.bayes("mpg ~ wt", CARS).bayes_factor(), "jzs"),
         (lambda: bl.bayes("mpg ~ wt", CARS, priors={"wt": bl.JZS()}), "alone"),
+        (lambda: bl.average("mpg ~ wt + drat", CARS).prob("1 / drat > 0"), "undefined in"),
         (lambda: bl.R2(1), "between 0 and 1"),
         (lambda: bl.average("mpg ~ wt + I(2 * wt)", CARS), "count twice"),
         (lambda: bl.average("mpg ~ wt", CARS, keep="hp"), "no term"),

@@ -16,6 +16,7 @@ class Finding:
     remedy: str = ""
     size: float = math.nan  # on the scale that the message names
     p: float = math.nan
+    is_allowed_for: bool = False  # by the fit's own standard errors
 
 
 def other_noise(inference: Inference) -> str:

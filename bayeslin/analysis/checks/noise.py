@@ -32,6 +32,7 @@ def constant_variance(regression: AnyRegression, sums: ResidualSums, fit: Infere
         remedy = "noise_scale does not capture this. Add that column, or a curve in it."
     elif fit.se_kind != "classical":
         remedy = f"The {fit.se_kind} standard errors allow for this."
+        finding = partial(finding, is_allowed_for=True)
     elif fit.dependence:
         remedy = "Transform the response, or give weights if the variances are known."
     elif regression.basis.absorbed_df:
@@ -144,6 +145,7 @@ def autocorrelation(
     if trends:
         remedy = "See the shared trend, for which no kind of standard error is a remedy."
     elif errors in ("HAC", "CR1", "CR2"):
+        finding = partial(finding, is_allowed_for=True)
         remedy = (
             f"The {errors} standard errors allow for this, if they span the rows that are alike."
         )

@@ -156,7 +156,8 @@ class Differences:
         fit = self.fit.inference
         if model.specification.scaled:
             model = replace(model, specification=Specification("reference", None))
-            without("priors" if len(model.free) else "prior", model, None, ("slopes",))
+            subject = ("slopes" if len(model.names) > 1 else MEAN_RESPONSE,)
+            without("priors" if len(model.free) else "prior", model, None, subject)
             if not causes or not fit.sandwich:
                 return causes
             return [*causes, Cause("errors", gaps - causes[0].relief)]

@@ -32,9 +32,13 @@ _ROOMY_TERMS = 26  # more than this go in two columns, so as to fit a page
 
 
 def intervals(
-    terms: Sequence[str], fits: Mapping[str, Intervals], level: float = 0.95, ax: Target = None
+    terms: Sequence[str],
+    fits: Mapping[str, Intervals],
+    level: float = 0.95,
+    ax: Target = None,
+    scales: Array | None = None,
 ) -> Figure:
-    """Estimates and intervals term by term. Each row has its own scale, and all share zero."""
+    """Estimates and intervals. All rows share zero, and those with equal `scales` share a scale."""
     roomy = len(terms) <= _ROOMY_TERMS
     rows = len(terms) if roomy else math.ceil(len(terms) / 2)
     names = [shortened(term, *((28, 2) if roomy else (24, 1))) for term in terms]
@@ -48,24 +52,24 @@ def intervals(
     )
     # Axes: fit; value, lower or upper; term.
     numbers = np.array([[fit.value, fit.lower, fit.upper] for fit in fits.values()], float)
-    looks = styles(fits)
+    looks, reach = styles(fits), np.where(np.isfinite(numbers), abs(numbers), 0).max(axis=(0, 1))
+    reach = reach if scales is None else (reach * (scales[:, None] == scales)).max(axis=1)
     for at, panel in enumerate(sheet.axes):
         part = slice(at * rows, (at + 1) * rows)
-        _interval_rows(panel, numbers[..., part], list(looks.values()), roomy)
+        _interval_rows(panel, numbers[..., part], reach[part], list(looks.values()), roomy)
         size = SMALL if roomy else 6.5
         panel.set_yticks(range(len(names[part])), names[part], fontsize=size, **LITERAL)
         panel.set_ylim(rows - 0.4, -0.6 - sheet.borrowed * rows / 5)
         title = f"Estimate and {percent(level)} interval"
-        title = f"{title}, each row on its own scale" if roomy else f"{title}\n(own scale by row)"
+        title = f"{title}, each term on its own scale" if roomy else f"{title}\n(own scale by term)"
         panel.set_xlabel(title, fontsize=9 if roomy else 7, **LITERAL)
     sheet.legend({name: _key(look | {"linestyle": "-"}) for name, look in looks.items()})
     return sheet.figure
 
 
 def _interval_rows(
-    panel: Axes, numbers: Array, looks: Sequence[dict[str, Any]], roomy: bool
+    panel: Axes, numbers: Array, reach: Array, looks: Sequence[dict[str, Any]], roomy: bool
 ) -> None:
-    reach = np.where(np.isfinite(numbers), abs(numbers), 0).max(axis=(0, 1))
     scaled = numbers / np.where(reach > 0, reach, 1)
     texts = [[_printed(row, roomy) for row in fit.T] for fit in numbers[: None if roomy else 1]]
     inches = max(len(text) for fit in texts for text in fit) * (0.06 if roomy else 0.05)
