@@ -48,6 +48,11 @@ def single_threaded_blas() -> Iterator[None]:
         _limiting.release()
 
 
+def portions(count: int, step: int) -> list[slice]:
+    """Consecutive runs of at most `step` that cover `count` items."""
+    return [slice(start, start + step) for start in range(0, count, step)]
+
+
 def ordered_map[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map` with one thread a core. Few items are in flight, so memory stays bounded."""
     items = iter(items)

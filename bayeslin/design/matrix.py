@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayeslin.arrays import Array
+from bayeslin.parallel import portions
 
 
 @dataclass(slots=True)
@@ -44,7 +45,7 @@ class Matrix:
     def portions(self, width: int = 0, cells: int = 1 << 21) -> list[slice]:
         """Runs of rows short enough to hold in full, or at some other width."""
         step = max(16, cells // (width or self.width))
-        return [slice(start, start + step) for start in range(0, len(self), step)]
+        return portions(len(self), step)
 
     def holding(self, values: Array) -> "Matrix":
         return Matrix(values, self.width, self.codes_at, self.dense_at)

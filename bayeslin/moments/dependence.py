@@ -15,6 +15,7 @@ from bayeslin.arrays import Array
 from bayeslin.design.group_terms import GroupFactor
 from bayeslin.design.rows import Block, Rows
 from bayeslin.moments.basis import Basis
+from bayeslin.parallel import portions
 
 BATCH_CELLS = 1 << 19
 
@@ -134,7 +135,7 @@ class Dependence(ABC):
 
     def batches(self, count: int) -> list[slice]:
         step = max(int(BATCH_CELLS // self.cost), 1)
-        return [slice(start, start + step) for start in range(0, count, step)]
+        return portions(count, step)
 
     def grams(self, x: Array) -> tuple[Array, Array]:
         """The moments and log|V| for any number of x."""

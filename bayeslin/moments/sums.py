@@ -16,7 +16,7 @@ from bayeslin.design.rows import Block, Rows
 from bayeslin.extended import Extended, exact_sum, inner_products
 from bayeslin.io.columns import Chunk
 from bayeslin.moments.domain import Domain
-from bayeslin.parallel import merge_in_tree
+from bayeslin.parallel import merge_in_tree, portions
 
 HEAD_ROWS = 2048
 PRECISE_CELLS = 1 << 17  # the slices of this many values stay in the cache
@@ -115,7 +115,7 @@ def block_moments(
     if not precise:
         return Moments(xy.gram(mass), None, shift, counts)
     step = max(1024, PRECISE_CELLS // xy.width) if xy.codes_at is None else max(len(xy), 1)
-    parts = (slice(start, start + step) for start in range(0, len(xy), step))
+    parts = portions(len(xy), step)
     grams = (_precise_gram(xy[rows], None if mass is None else mass[rows], shift) for rows in parts)
     gram = merge_in_tree(add, grams) or Extended.of(xy.gram())
     return Moments(gram.high, gram.low, shift, counts)

@@ -26,6 +26,7 @@ from bayeslin.design.rows import Block, Rows
 from bayeslin.moments.dependence import Dependence
 from bayeslin.moments.inference import Estimates, Noise, Prediction
 from bayeslin.moments.linear_functions import LinearFunctions
+from bayeslin.parallel import portions
 
 CELLS = 1 << 21  # components × targets, at a time
 KEPT_CELLS = 4_000_000  # of the moments of sampled nodes
@@ -144,7 +145,7 @@ class DependentPosterior(PosteriorInference):
     def _portions(self, size: int) -> list[slice]:
         mixture = self._few[0]
         step = max(CELLS // (len(mixture.weights) + mixture.conditionals.s.size), 1)
-        return [slice(start, start + step) for start in range(0, size, step)]
+        return portions(size, step)
 
     def noise(self, block: Block) -> Noise:
         return super().noise(block)._replace(levels=self.dependence.levels(block))
@@ -227,7 +228,7 @@ class DependentPosterior(PosteriorInference):
     def _from_grid(self, uniforms: Array, random: np.random.Generator) -> Draws:
         x, sigma, nearest = self._grid.quantiles(*uniforms)
         step, each = CELLS // (self.model.dimension + 1) ** 2 + 1, self.mixture.conditionals
-        parts = (slice(start, start + step) for start in range(0, len(x), step))
+        parts = portions(len(x), step)
         phi = np.vstack([each[nearest[at]].draw(sigma[at], random) for at in parts])
         return self._as_draws(phi, sigma, x)
 

@@ -10,10 +10,11 @@ from scipy.special import logsumexp
 
 from bayeslin.arrays import Array
 from bayeslin.bayesian.g_priors import subsets
-from bayeslin.bayesian.g_priors.integration import CELLS, integrate, normalised, portions
+from bayeslin.bayesian.g_priors.integration import CELLS, integrate, normalised
 from bayeslin.bayesian.g_priors.posterior import GPosterior, Moments
 from bayeslin.bayesian.g_priors.subsets import Numeric, log_model_prior
 from bayeslin.moments.linear_functions import LinearFunctions
+from bayeslin.parallel import portions
 
 MOST_LISTED = 1 << 20
 MOST_LISTED_WITH_FACTORS = 1 << 12  # each of which takes an integral in several dimensions
@@ -75,7 +76,7 @@ class Average(GPosterior):
         logs -= logs.max()
         return Models(included, logs - normalised(logs)[1], factors, 0.0)
 
-    def _portions(self, count: int) -> Iterator[slice]:
+    def _portions(self, count: int) -> list[slice]:
         return portions(count, CELLS // (len(self.terms.owner) ** 2 + 400) + 1)
 
     @cached_property

@@ -15,6 +15,7 @@ import numpy as np
 from scipy.special import poch
 
 from bayeslin.arrays import Array
+from bayeslin.parallel import portions
 
 NODES = 1024  # for several g
 CELLS = 1 << 22
@@ -222,10 +223,6 @@ def _kronecker(size: int) -> Array:
         root = (1 + root) ** (1 / (size + 1))
     shares = (0.5 + np.outer(root ** -np.arange(1, size + 1), np.arange(NODES))) % 1
     return np.asarray((shares.argsort().argsort() + 0.5) / NODES)
-
-
-def portions(count: int, step: int) -> Iterator[slice]:
-    return (slice(start, start + step) for start in range(0, count, step))
 
 
 def integrate(blocks: Sequence[Block], data: Data) -> Nodes:

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import betaln
 
 from bayeslin.arrays import Array
-from bayeslin.bayesian.g_priors.integration import Data, normalised, portions
+from bayeslin.bayesian.g_priors.integration import Data, normalised
 from bayeslin.bayesian.g_priors.terms import Terms
 from bayeslin.bayesian.priors import JZS
-from bayeslin.parallel import ordered_map
+from bayeslin.parallel import ordered_map, portions
 
 CHAINS = 32
 WIDEST_ERROR = 0.01  # of a sampled probability of inclusion
@@ -99,7 +99,7 @@ class Numeric:
         def work(at: slice) -> Array:
             return normalised(self.nodes(models[at], known[at])[0])[1]
 
-        found = np.concatenate(list(ordered_map(work, list(portions(len(models), 1024)))))
+        found = np.concatenate(list(ordered_map(work, portions(len(models), 1024))))
         return np.where(models.any(axis=1), found, 0.0)
 
 
