@@ -11,6 +11,11 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+def pytest_xdist_setupnodes():
+    """Each worker has a core of its own, so more BLAS threads would only wait for each other."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 def unavailable(reason):
     """Skip for want of something outside the project, except in CI, which must have it."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)

@@ -11,7 +11,7 @@ import statsmodels.formula.api as smf
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import bayeslin as bl
 
@@ -123,10 +123,10 @@ def test_no_copy_of_the_data_is_made(large, monkeypatch):
 
 def test_thread_settings_are_left_as_found(large):
     bl.ols(large[0][:99], large[1][:99])
-    before = threadpool_info()
-    with ThreadPoolExecutor(3) as pool:
+    with threadpool_limits(2), ThreadPoolExecutor(3) as pool:
+        before = threadpool_info()
         fits = list(pool.map(lambda _: bl.ols(*large).coef, range(3)))
-    assert threadpool_info() == before
+        assert threadpool_info() == before
     assert fits[0].equals(fits[2])
 
 

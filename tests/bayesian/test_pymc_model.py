@@ -8,14 +8,17 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from scipy import stats
+from scipy.spatial.distance import squareform
 
 import bayeslin as bl
+from bayeslin.bayesian.dependent.sampler import Density
 from bayeslin.bayesian.export import coordinates
 from bayeslin.bayesian.mcmc import pymc_model, whitened_model
 from bayeslin.bayesian.mcmc.whitening import Whitening
 from bayeslin.bayesian.simulation import prior_draws
 from bayeslin.design.rows import Rows
 from tests.bayesian.sampling_tools import USUAL, build
+from tests.least_squares.test_mixed import crossed
 
 
 def to_pymc(model, rows):
@@ -125,6 +128,80 @@ def test_the_engine_samples_the_same_density(mtcars, interpreted, kind):
         volume = log_volume(lambda at: np.hstack(list(parameters(at).values())), point)
         gaps.append(fast(point) - textbook(**values) - latent - volume)
     assert np.ptp(gaps) < 1e-6
+
+
+def with_effects_integrated_out(built):
+    """The log-density of the other variables. It is quadratic in `coef` and the standard effects."""
+    built = pm.model.transform.conditioning.remove_value_transforms(built)
+    normal = [v for v in built.free_RVs if v.name.startswith(("coef", "standard"))]
+    shapes = {v.name: v.shape.eval() for v in normal}
+    edges = np.cumsum([shape.prod() for shape in shapes.values()])
+    evaluate = built.compile_fn([built.logp(), built.dlogp(normal)], inputs=built.value_vars)
+
+    def at(effects, others):
+        parts = map(np.reshape, np.split(effects, edges[:-1]), shapes.values())
+        return evaluate(dict(zip(shapes, parts, strict=True)) | others)
+
+    def marginal(others):
+        value, slopes = at(np.zeros(edges[-1]), others)
+        precision = np.array([slopes - at(step, others)[1] for step in np.eye(edges[-1])])
+        peak = value + slopes @ np.linalg.solve(precision, slopes) / 2
+        return peak - np.linalg.slogdet(precision)[1] / 2
+
+    return marginal
+
+
+def dependent(formula, **options):
+    with warnings.catch_warnings(action="ignore", category=bl.BayeslinWarning):  # of few draws
+        post = bl.bayes(formula, crossed(), weights="w", draws=4, **options)
+    inference = post._regression.inference
+    density = Density(inference.model, inference.spreads)
+    points = density.start + np.random.default_rng(0).normal(0, 0.3, (4, len(density.start)))
+    return post.to_pymc(), density, points
+
+
+def test_the_sampler_of_ar1_noise_has_the_same_density(interpreted):
+    built, density, points = dependent("y ~ x", noise="ar1")
+    marginal = with_effects_integrated_out(built)
+    gaps = [
+        density(point)[0] - marginal({"sigma": sigma, "rho": rho}) - np.log(sigma * (1 - rho**2))
+        for point, sigma, rho in zip(
+            points, np.exp(points[:, 0]), np.tanh(points[:, 1]), strict=True
+        )
+    ]
+    assert np.ptp(gaps) < 1e-6
+
+
+def test_the_sampler_of_group_effects_has_the_same_density(interpreted):
+    formula = "y ~ x + (x + t | a) + (1 | b)"
+    built, density, points = dependent(formula, group_sd={"b": bl.HalfNormal(1)})
+    spreads, marginal, gaps = density.spreads, with_effects_integrated_out(built), []
+    names = ["sigma", *(f"scale {j} | a" for j in range(3)), "scale 0 | b", "lkj 0 | a"]
+
+    def values(point):
+        """The last three entries are the spreads of LKJCholeskyCov, which the model leaves out."""
+        (x,), sigma = density.parameters(point[None, :-3])[0], np.exp(point[0])
+        root = spreads.maps[0] @ spreads.dependence.roots(x)[0]
+        root *= (point[-3:] / np.linalg.norm(root, axis=1))[:, None]
+        return sigma, *spreads.sds(x[None])[0] * sigma, root[np.tril_indices(3)]
+
+    for point in np.c_[points, np.ones((len(points), 3))]:
+        given = dict(zip(names, values(point), strict=True))
+        volume = log_volume(lambda at: np.hstack(values(at)), point)
+        gaps.append(density(point[:-3])[0] - marginal(given) - volume)
+    assert np.ptp(gaps) < 1e-6
+    fixed = pm.do(built, given)
+    sd, cor, effects, standard = pm.draw(
+        [fixed[name] for name in ("sd", "cor", "effects | a", "standard | a")]
+    )
+    x = density.parameters(point[None, :-3])[0]
+    expected = spreads.dependence.reported(x, np.exp(point[:1]))[0]
+    np.testing.assert_allclose(np.r_[sd[:3], cor, sd[3]], expected)
+    root = np.linalg.lstsq(standard, effects)[0]
+    np.testing.assert_allclose(
+        root.T @ root, (squareform(cor) + np.eye(3)) * np.outer(*[sd[:3]] * 2)
+    )
+    assert np.isfinite(built.compile_dlogp()(built.initial_point())).all()
 
 
 def test_the_density_is_the_one_in_scipy(mtcars, interpreted):

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import bayeslin as bl
 from bayeslin.api import fits
@@ -97,7 +97,7 @@ def test_forked_workers_can_fit_after_their_parent():
 
 
 def test_overlapping_passes_leave_blas_as_it_was():
-    before, inside, left = threadpool_info(), threading.Barrier(2), threading.Event()
+    inside, left = threading.Barrier(2), threading.Event()
 
     def first():
         with single_threaded_blas():
@@ -109,7 +109,8 @@ def test_overlapping_passes_leave_blas_as_it_was():
         with single_threaded_blas():
             inside.wait(), left.wait()
 
-    with ThreadPoolExecutor(2) as pool:
+    with threadpool_limits(2), ThreadPoolExecutor(2) as pool:
+        before = threadpool_info()
         for future in (pool.submit(first), pool.submit(second)):
             future.result()
         assert threadpool_info() == before
