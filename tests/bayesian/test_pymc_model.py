@@ -131,7 +131,7 @@ def test_the_engine_samples_the_same_density(mtcars, interpreted, kind):
 
 
 def with_effects_integrated_out(built):
-    """The log-density of the other variables. It is quadratic in `coef` and the standard effects."""
+    """The log-density of the other variables, which is exact since it is quadratic in these."""
     built = pm.model.transform.conditioning.remove_value_transforms(built)
     normal = [v for v in built.free_RVs if v.name.startswith(("coef", "standard"))]
     shapes = {v.name: v.shape.eval() for v in normal}
