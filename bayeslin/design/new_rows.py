@@ -16,7 +16,7 @@ from bayeslin.design.timeline import Step, Timeline
 from bayeslin.errors import BayeslinError, listed
 from bayeslin.io.columns import Chunk, Kind, Use, is_missing
 from bayeslin.io.opening import open_arrays, open_dataset
-from bayeslin.io.source import SECOND_KEY, Source
+from bayeslin.io.source import SECOND_KEY, Dataset, Source, Uses
 from bayeslin.io.stored import is_a
 
 _USE_OF_KIND: dict[Kind, Use] = {
@@ -35,10 +35,12 @@ def bind_new(
     missing: str = "drop",
     also: Design | None = None,
     written: Sequence[str] = (),
+    fitted: Rows | None = None,
 ) -> Rows:
     """Other rows under a frozen design. For arrays, a response comes as (X, y).
 
     Chunks also hold each column named in `written`, unconverted, under the key SECOND_KEY + name.
+    If `data` is the file that the `fitted` rows came from, it is not parsed again.
     """
     roles = {role: given for role, given in roles.items() if given is not None}
     data = _as_rows(data, design.array_names)
@@ -63,7 +65,10 @@ def bind_new(
             kinds[name], used = design.kinds[name], [*used, name]
     uses = {name: _USE_OF_KIND[kind] for name, kind in kinds.items()}
     uses |= {SECOND_KEY + name: "written" for name in written}
-    source, given = select_columns(table, uses, {**roles, **times})
+    if fitted and not (roles or clock) and _holds(fitted, table, uses):
+        source, given = fitted.source, {}
+    else:
+        source, given = select_columns(table, uses, {**roles, **times})
     for name, kind in kinds.items():
         _require_kind(name, kind, source)
     if clock and lags:
@@ -72,6 +77,14 @@ def bind_new(
     veto = absorption.veto if absorption else None
     mask = RowMask(used, given, missing, veto=veto, lagged=list(of_lags))
     return Rows(source, BlockBuilder(design, mask, response), table)
+
+
+def _holds(fitted: Rows, table: Dataset, uses: Uses) -> bool:
+    """Whether the fit has these very columns. Its notes might be about others, so it has none."""
+    if not (fitted.table and table.identity and table.identity == fitted.table.identity):
+        return False
+    held = {(name, _USE_OF_KIND[kind]) for name, kind in fitted.source.kinds.items()}
+    return uses.items() <= held and not fitted.source.notes
 
 
 def _as_rows(data: Any, array_names: tuple[str, ...] | None) -> Any:

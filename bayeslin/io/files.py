@@ -55,6 +55,7 @@ class FileDataset(StreamedDataset):
         self._parts = [
             (_open(path, options, wanted, len(found) == 1), keys) for path, keys in found
         ]
+        self.identity = options, [reader.origin.identity for reader, _ in self._parts]
         self._first = self._parts[0][0]
         self._order = _names(*self._parts[0])
         for reader, keys in self._parts[1:]:

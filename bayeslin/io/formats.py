@@ -37,9 +37,8 @@ class Parquet(FileReader):
         self._rows = rows
 
     def is_read_whole(self, positions: Collection[int]) -> bool:
-        """Ids would be looked up afresh in each batch of each pass, so are held if they fit."""
-        has_text = any("string" in str(self._schema.field(at).type) for at in positions)
-        return self.is_small or (has_text and 0 < 8 * self._rows * len(positions) <= KEPT_BYTES)
+        """Columns that fit in memory are held, so that later passes need not decode them again."""
+        return self.is_small or 0 < 8 * self._rows * len(positions) <= KEPT_BYTES
 
     def _describe(self, stream: Any) -> tuple[Any, int]:
         import pyarrow.parquet as pq

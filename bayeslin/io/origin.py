@@ -106,6 +106,11 @@ class Origin:
         status = os.stat(self.path)
         return status.st_size, status.st_mtime_ns
 
+    @property
+    def identity(self) -> object:
+        """It is equal for two openings of a file that has not changed between them."""
+        return self.name, self.path, self._stamp, self._content
+
     def require_unchanged(self) -> None:
         if self._content is None and not (
             os.path.exists(self.path) and self._stat() == self._stamp

@@ -102,6 +102,7 @@ class Dataset(ABC):
 
     conventions = Conventions()
     paths: Sequence[str] = ()  # the files that it reads
+    identity: object = None  # if it is not None, datasets that share it have the same rows
 
     def __init__(self, names: Iterable[object]) -> None:
         """Names may repeat, which matters only if such a column is used."""

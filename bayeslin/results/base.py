@@ -234,9 +234,8 @@ class Result[I: Inference](Questions[I], Printable):
         regression = self._regression
         if new is None:
             return regression.rows(f"{purpose} without new rows")
-        return bind_new(
-            regression.design, new, {"weights": weights}, also=regression.inference.scale_design
-        )
+        also, fitted = regression.inference.scale_design, regression.solution.rows
+        return bind_new(regression.design, new, {"weights": weights}, also=also, fitted=fitted)
 
     def check(self) -> Checks:
         """Look at the model's assumptions, and say what matters and what to do about it."""

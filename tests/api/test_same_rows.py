@@ -53,6 +53,7 @@ OPENERS = {"path": str, "lazy": pl.scan_parquet, "dask": dd.read_parquet}
 @pytest.mark.parametrize("fate", ["changed", "moved"])
 def test_a_fit_outlives_its_file(opener, fate, tmp_path, monkeypatch):
     monkeypatch.setattr(origin, "EAGER_BYTES", 0)
+    monkeypatch.setattr("bayeslin.io.formats.KEPT_BYTES", 0)
     data, path = noise(3000, 2), tmp_path / "data.parquet"
     data.to_parquet(path)
     fit, new = bl.ols("y ~ x0 + x1", OPENERS[opener](path)), {"x0": [0, 9], "x1": [0, 0]}
@@ -64,6 +65,28 @@ def test_a_fit_outlives_its_file(opener, fate, tmp_path, monkeypatch):
         predicted = model.predict(new)
         assert_allclose(predicted * 1.0, bl.ols("y ~ x0 + x1", data).predict(new) * 1.0)
         assert "range alone" in predicted.attrs["notes"][0]
+
+
+@pytest.mark.parametrize("limit", [0, 1 << 25])
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("formula", ["y ~ x0 + C(g)", "y ~ x0 | g", "y ~ x0 + (1 | g)"])
+def test_the_file_of_the_fit_predicts_as_its_copy_does(
+    formula, suffix, limit, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(origin, "EAGER_BYTES", limit)
+    data = noise(300, 1).assign(g=np.arange(300) % 7, w=np.arange(300) % 4)
+    data.y += data.g
+    data.loc[3, "y"] = data.loc[5, "x0"] = np.nan
+    own, other = tmp_path / f"own.{suffix}", tmp_path / f"other.{suffix}"
+    for path in (own, other):
+        getattr(data, f"to_{suffix}")(path)
+    fit = (bl.mixed if "(1" in formula else bl.ols)(formula, own, weights="w")
+    for _ in range(2):
+        found, wanted = fit.predict(own), fit.predict(other)
+        pd.testing.assert_frame_equal(found, wanted)
+        assert found.attrs == wanted.attrs
+        for path in (own, other):
+            getattr(data[:200].assign(x0=data.x0 / 2), f"to_{suffix}")(path)
 
 
 def test_a_text_file_and_an_array_are_outlived_too(tmp_path, monkeypatch):

@@ -167,7 +167,10 @@ def test_times_that_are_levels_too(suffix, tmp_path):
     source = tmp_path / f"data{suffix}" if suffix else data
     getattr(data, f"to_{suffix[1:]}")(source) if suffix else None
     for limit in (1 << 25, 0):
-        with patch("bayeslin.io.origin.EAGER_BYTES", limit):
+        with (
+            patch("bayeslin.io.origin.EAGER_BYTES", limit),
+            patch("bayeslin.io.formats.KEPT_BYTES", limit),
+        ):
             fit = bl.ols("y ~ lag(x) | unit + t", source, **TIME)
             close(fit.predict(source).value.dropna().values, fit.fitted.values)
             assert "2024-03-01" in bl.ols("y ~ C(t)", source, **TIME).coef.index[1]

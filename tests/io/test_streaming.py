@@ -23,6 +23,7 @@ def stream(monkeypatch):
 
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 256)
     monkeypatch.setattr(streaming, "KEPT_BYTES", 1000)
+    monkeypatch.setattr("bayeslin.io.formats.KEPT_BYTES", 0)
 
     def stream(data):
         with monkeypatch.context() as patch:
@@ -180,6 +181,7 @@ def test_numbers_parsed_at_once_are_read_as_text_would_be(monkeypatch, tmp_path,
 
 def test_row_groups_are_read_side_by_side(monkeypatch, tmp_path):
     monkeypatch.setattr(origin, "EAGER_BYTES", 1000)
+    monkeypatch.setattr("bayeslin.io.formats.KEPT_BYTES", 0)
     x, y = np.random.default_rng(0).normal(size=(2, 100_000))
     data = pl.DataFrame({"x": x, "y": y, "g": np.where(x > y, "a", "b")})
     data.write_parquet(tmp_path / "a.parquet", row_group_size=CHUNK_ROWS)
