@@ -45,7 +45,8 @@ class Prediction(NamedTuple):
     @classmethod
     def around(cls, mean: Estimates, noise: Array | float) -> Self:
         """`noise` is the half-width that a new observation would need if the mean were known."""
-        below, above = (np.hypot(end - mean.value, noise) for end in (mean.lower, mean.upper))
+        ends, squared = (mean.lower, mean.upper), np.square(noise)
+        below, above = (np.sqrt((end - mean.value) ** 2 + squared) for end in ends)
         return cls(mean.value, mean.lower, mean.upper, mean.value - below, mean.value + above)
 
 

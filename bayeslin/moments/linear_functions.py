@@ -7,7 +7,7 @@ import numpy as np
 
 from bayeslin.arrays import EPSILON, Array
 from bayeslin.design.matrix import Matrix
-from bayeslin.moments.basis import Basis
+from bayeslin.moments.basis import PANEL, Basis
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +50,8 @@ class LinearFunctions:
         """‖loadings‖²: the variance of the least-squares value when σ is 1."""
         if self.z is None:
             return np.asarray(np.vecdot(self.basis.coef_map, self.basis.coef_map))
+        if self.z.codes_at is None and self.basis.rank <= PANEL:
+            return np.asarray(np.einsum("jm,jm->m", self.loadings, self.loadings))
         return self.basis.leverage(self.z)
 
     @cached_property

@@ -1,6 +1,7 @@
 """One pass that sums all that the checks need to know of the residuals."""
 
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from operator import add
 
 import numpy as np
@@ -9,14 +10,17 @@ from scipy.special import stdtr
 from bayeslin.analysis.regression import AnyRegression
 from bayeslin.arrays import Array
 from bayeslin.design.group_sums import GroupSums, Pile
+from bayeslin.design.matrix import Matrix
 from bayeslin.design.rows import Block
 from bayeslin.design.timeline import in_sequence, times_and_series
 from bayeslin.least_squares.influence import Influence
 from bayeslin.moments.basis import Basis
+from bayeslin.parallel import portions
 
 MOST_CROSSED = 40  # columns, whose products in pairs are tried
 MOST_PROJECTED = 100  # columns, whose curves are set against all the model's columns
 NOTABLE_ROWS = 12
+RUN_ROWS, RUN_CELLS = 2048, 1 << 17  # the curves of a run of this size stay in the cache
 
 
 @dataclass(frozen=True)
@@ -124,6 +128,11 @@ def _sum_residuals(regression: AnyRegression, own: Basis) -> ResidualSums:
         )
         start, span = times.min(), np.ptp(times) or 1
 
+    def standardised(x: Matrix) -> Array:
+        z = x.values[stored_at + 1] - means
+        z /= sds
+        return np.ascontiguousarray(z)
+
     def work(block: Block) -> ResidualSums:
         influence, x, counts = Influence(own, block), block.whole_x, block.shares
         residuals = basis.residuals(block.xy) / sigma
@@ -131,46 +140,38 @@ def _sum_residuals(regression: AnyRegression, own: Basis) -> ResidualSums:
         if basis.absorbed_df:  # a small level's residuals are smaller
             slack = np.maximum(1 - block.precision * block.absorbed_leverage, 1e-6)
             e *= np.sqrt(basis.n_within / basis.n / slack)
-        level, z = x.times(to_fitted), np.ascontiguousarray(x.values[stored_at + 1])
-        z -= means
-        z /= sds
         times, series = (
             times_and_series(block.rows, shared) if is_ordered else (block.rows.positions, e)
         )
-        a = np.empty((4 + 2 * count, len(block)))
-        a[0] = level
+        level = fitted = x.times(to_fitted)
         if absorption and block.absorbed:  # the spread may follow the effects too
             fitted = block.absorbed.fitted()[-1] + block.y - residuals * sigma
-            a[0] = (fitted - np.asarray(absorption.means)[-1]) * root_weight / basis.tss**0.5
-        a[1] = (times - start) / span - 0.5
-        a[2] = level * level - 1
-        a[3] = level * (level * level - 3)
-        squared = np.square(z)
-        np.subtract(squared[:count], 1, out=a[4 : 4 + count])
-        np.subtract(squared[:count], 3, out=a[4 + count :])
-        a[4 + count :] *= z[:count]
-        size, square, a2 = counts * np.abs(e), counts * e * e, a * a
+            fitted = (fitted - np.asarray(absorption.means)[-1]) * root_weight / basis.tss**0.5
+        square = level * level
+        first = np.array([fitted, (times - start) / span - 0.5, square - 1, level * (square - 3)])
+        size, square, signed = counts * np.abs(e), counts * e * e, mass * residuals
         powers = [counts.sum(), counts @ e, square.sum(), square @ e, square @ (e * e), size.sum()]
-        signed, noisy = mass * residuals, (mass * residuals) ** 2 / block.repeats
-        z, squared = z[:MOST_CROSSED], squared[:MOST_CROSSED]
-        pairs = ((z, mass), (squared, mass), (z, signed), (squared, noisy))
-        watched = [0, 2, 3, *range(4, 4 + count)]
-        first, of_squares = (
-            a.dot(np.array([counts, size, signed]).T).T,
-            a2.dot(np.array([counts, mass, noisy]).T).T,
-        )
-        of_curves = np.array([first[0], of_squares[0], first[1]])[:, watched]
-        of_z = [x.against(counts), x.holding(x.values**2).against(counts), x.against(size)]
-        neighbours, held_out = _neighbours(block, e, a[0]), influence.held_out**2
+        weights = np.array([size, signed, counts, mass, signed**2 / block.repeats])
+
+        def of_run(at: slice) -> tuple[Array, ...]:
+            a = _curves(first[:, at], (z := standardised(x[at]))[:count])
+            weighted = a[projected] if block.mass is None else a[projected] * mass[at]
+            curves, products, spread = _weighted_sums(a, z, x[at], weights[:, at])
+            return curves, block.x[at].against(weighted), products, spread
+
+        runs = map(of_run, portions(len(block), max(RUN_ROWS, RUN_CELLS // len(x.values))))
+        curves, curves_by_z, products, spread = map(partial(reduce, add), zip(*runs, strict=True))
+        neighbours, held_out = _neighbours(block, e, fitted), influence.held_out**2
         codes = (block.absorbed and block.absorbed.codes) or ()
+        a = _curves(first, standardised(x)[:count]) if codes else first
         return ResidualSums(
             np.array(powers),
             _lagged(neighbours),
             neighbours[:, [0, -1]].T,
-            np.array([of_squares[1], first[2], of_squares[2], np.full(len(a), noisy.sum())])[:, 1:],
-            block.x.against(a[projected] if block.mass is None else a[projected] * mass),
-            np.array([(values * weights).dot(values.T) for values, weights in pairs]),
-            np.hstack([of_curves, of_z]),
+            curves,
+            curves_by_z,
+            products,
+            spread,
             np.array([np.nan_to_num(held_out), ~np.isnan(held_out)]) @ block.repeats,
             _notable(influence, _moves(influence)),
             _notable(influence, np.abs(influence.studentized)),
@@ -190,6 +191,33 @@ def _sum_residuals(regression: AnyRegression, own: Basis) -> ResidualSums:
         lagged = _lagged(table, series[1:] == series[:-1])
         sums = replace(sums, lagged=lagged, ends=table[:, [0, -1]].T, in_time=())
     return sums
+
+
+def _curves(first: Array, z: Array) -> Array:
+    """The rows of `first`, then z² − 1 and z³ − 3z, which a normal z leaves uncorrelated."""
+    a = np.empty((len(first) + 2 * len(z), z.shape[1]))
+    a[: len(first)], (squares, cubes) = first, a[len(first) :].reshape(2, *z.shape)
+    np.square(z, out=squares)
+    np.subtract(squares, 3, out=cubes)
+    cubes *= z
+    squares -= 1
+    return a
+
+
+def _weighted_sums(a: Array, z: Array, x: Matrix, weights: Array) -> tuple[Array, Array, Array]:
+    """`curves`, `products` and `spread`. The rows of `weights` are |e|, √w·e, 1, w and w·e²."""
+    size, signed, counts, mass, noisy = weights
+    by_size, by_sign, plain = map(a.dot, (size, signed, counts))
+    plain_squares, by_mass, by_noise = map(np.square(a).dot, (counts, mass, noisy))
+    squared = np.square(z := z[:MOST_CROSSED])
+    pairs = ((z, mass), (squared, mass), (z, signed), (squared, noisy))
+    watched = [0, *range(2, 2 + len(a) // 2)]
+    of_z = [x.against(counts), x.holding(x.values**2).against(counts), x.against(size)]
+    return (
+        np.array([by_mass, by_sign, by_noise, np.full(len(a), noisy.sum())])[:, 1:],
+        np.array([(values * each).dot(values.T) for values, each in pairs]),
+        np.hstack([np.array([plain, plain_squares, by_size])[:, watched], of_z]),
+    )
 
 
 def _neighbours(block: Block, e: Array, level: Array) -> Array:
