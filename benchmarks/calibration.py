@@ -123,6 +123,19 @@ def clusters(random, count, treated=0, uneven=False, fit=bl.ols, ways="g"):
     return holds(fit("y ~ x", data, cluster=ways).table().loc["x"], 1)
 
 
+@case("two ways, 12 × 9: x varies by one, and the noise by both", 0.9, x=(1, 0, 0))
+@case("the same, with x by one and the noise by the other", 0.92, x=(1, 0, 0), noise=(0, 1, 1))
+@case("the same, with both by both", 0.88, x=(1, 1, 1))
+def two_ways(random, x, noise=(1, 1, 1)):
+    g, t = np.indices((12, 9)).reshape(2, -1)
+    x, noise = (
+        np.dot(sds, [random.normal(size=12)[g], random.normal(size=9)[t], random.normal(size=108)])
+        for sds in (x, noise)
+    )
+    data = {"g": g, "t": t, "x": x, "y": x + noise}
+    return holds(bl.ols("y ~ x", data, cluster=["g", "t"]).table().loc["x"], 1)
+
+
 @case("HAC: n = 100, ρ = 0.8 in x and the noise", 0.88, n=100, rho=0.8)
 @case("n = 200, ρ = 0.9", 0.88, n=200, rho=0.9)
 @case("a trend, n = 120, ρ = 0.8", 0.88, n=120, rho=0.8, trend=True)

@@ -10,7 +10,7 @@ from bayeslin.design.groups import group_keys, scramble
 from bayeslin.design.model_spec import Design
 from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
-from bayeslin.least_squares.cr2 import bias_reduced, restricted
+from bayeslin.least_squares.cr2 import bias_reduced, cluster_roots, restricted
 from bayeslin.least_squares.influence import dfbetas_map
 from bayeslin.least_squares.nesting import Nesting
 from bayeslin.least_squares.sandwich import (
@@ -55,7 +55,8 @@ def clustered(basis: Basis, rows: Rows, kind: str | None) -> Sandwich:
 
     That rank leaves out effects that are nested in the clusters, but for their constant. Two ways
     add their own sums, and take away that of their intersections. With no `kind`, one way gets CR2
-    if any coefficient rests on few clusters, and two ways get fewer degrees of freedom.
+    if any coefficient rests on few clusters. Two ways then get fewer degrees of freedom, and are
+    raised if too much was taken away.
     """
     roles = [role for role in CLUSTER_ROLES if role in rows.builder.mask.roles]
     space, shared = ScoreSpace.choose(basis, rows), rows.source.in_memory
@@ -77,7 +78,7 @@ def clustered(basis: Basis, rows: Rows, kind: str | None) -> Sandwich:
 
     piles, residuals = sum_and_sample(basis, rows, work, add_each)
     ways = [pile.whole() for pile in piles]
-    shares = [ways.pop().sums for _ in roles if len(watched)]
+    shares = [ways.pop().sums for _ in roles if len(watched)][::-1]
     counts = [len(way.keys) for way in ways]
     if min(counts) < 2:
         raise BayeslinError(
@@ -99,23 +100,54 @@ def clustered(basis: Basis, rows: Rows, kind: str | None) -> Sandwich:
     defined = ~rests_on(pinned, basis.coef_map[watched].T)
     each = [(s.sum(axis=0) ** 2 / (s**2).sum(axis=0))[defined] for s in shares]
     effective = np.concatenate([counts, *each]).min()
-    # Two ways keep the textbook df, unless their clusters are very unequal.
-    enough = FEW_CLUSTERS if len(ways) == 1 else min(FEW_CLUSTERS, min(counts) / 4)
+    # Two ways keep the textbook df if their clusters have about equal shares.
+    enough = FEW_CLUSTERS if len(ways) == 1 else min(FEW_CLUSTERS, 0.75 * min(counts))
     is_few = kind is None and effective < enough
     if kind == "CR2" or (is_few and affordable and len(ways) == 1):
         if rows.design.absorption and (dummies or not nesting.absorption):
             found = _written_out(basis, nesting.written_out(rows))
         else:
-            found = bias_reduced(space, rows, ways[0].keys, ways[0].sums)
+            found = bias_reduced(space, rows, ways[0].sums)
         return replace(found, residuals=residuals)
     if dummies and basis.rss:
         found_too = _treated_alone(basis, rows, roles)
         pinned = substantial(np.hstack([found_too, *([] if pinned is None else [pinned])]))
-    signed = zip((1, 1, -1), counts, meats, strict=False)
-    meat = sum(sign * count / (count - 1) * part for sign, count, part in signed)
-    meat = np.asarray(meat * (basis.n - 1) / (max(basis.df_resid, 1) + max(nesting.rank - 1, 0)))
+    factor = (basis.n - 1) / (max(basis.df_resid, 1) + max(nesting.rank - 1, 0))
+    meats = [factor * count / (count - 1) * part for count, part in zip(counts, meats, strict=True)]
     df = max(int(effective) - 1, 1) if is_few else min(counts) - 1
-    return Sandwich("CR1", meat, df, tuple(counts[:2]), pinned=pinned, residuals=residuals)
+    found = Sandwich("CR1", meats[0], df, tuple(counts[:2]), pinned=pinned, residuals=residuals)
+    if len(ways) == 1:
+        return found
+    meat, loadings = meats[0] + meats[1] - meats[2], basis.coef_map[watched].T
+    raised = _raised(meat, meats[:2], loadings[:, ~rests_on(pinned, loadings)])
+    found = replace(found, meat=meat if raised is None else raised, is_raised=raised is not None)
+    few = [j for j, own in enumerate(each) if is_few and own.min(initial=np.inf) < min(counts)]
+    if few and sum(counts[j] for j in few) * basis.rank**2 <= CR2_CELLS / 4:
+        roots = tuple(cluster_roots(space, rows, roles[j]) for j in few)
+        return replace(found, df=min(counts) - 1, roots=roots)
+    return found
+
+
+def _raised(meat: Array, one_way: list[Array], loadings: Array) -> Array | None:
+    """A two-way covariance of θ that is no less than either way's own, or None if it will do.
+
+    With few clusters, taking away the intersections' sum can leave next to nothing, by chance.
+    MacKinnon, Nielsen and Webb (2024) then use the largest of the three errors. This does the like
+    for all functions of the coefficients with these loadings, if one has lost over half of its
+    variance. The larger of two matrices A and B is taken as A + (B − A)₊.
+    """
+    own, *others = (np.vecdot(loadings.T @ each, loadings.T) for each in (meat, *one_way))
+    if (2 * own >= np.maximum(*others)).all():
+        return None
+
+    def positive_part(matrix: Array) -> Array:
+        values, vectors = np.linalg.eigh(matrix)
+        return np.asarray(vectors * np.maximum(values, 0) @ vectors.T)
+
+    span = np.linalg.qr(loadings).Q
+    both, first, second = (span.T @ each @ span for each in (meat, *one_way))
+    larger = first + positive_part(second - first)
+    return np.asarray(meat + span @ positive_part(larger - both) @ span.T)
 
 
 def _written_out(basis: Basis, rows: Rows) -> Sandwich:
@@ -134,7 +166,7 @@ def _watched(basis: Basis, design: Design, ways: int) -> Array:
     """The coefficients whose effective number of clusters, 1/Σ(each cluster's share)², is counted.
 
     The levels of a large factor are there to absorb variation. They are left out of a wide model,
-    and under two ways, where one df serves every coefficient. So is what their reference level has.
+    and under two ways, where one df may serve all. So is what their reference level has.
     """
     is_every = design.width <= 100 and ways == 1
     columns = np.arange(design.width) if is_every else design.dense_columns[:-1]

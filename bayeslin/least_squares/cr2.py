@@ -1,5 +1,6 @@
 """The bias-reduced clustered covariance, and the degrees of freedom that go with it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -20,27 +21,28 @@ THIN_FROM = 40  # coefficients, past which small clusters are taken one at a tim
 type Spectra = tuple[Array, Array]
 
 
-def bias_reduced(space: ScoreSpace, rows: Rows, keys: Array, scores: Any) -> Sandwich:
+def bias_reduced(space: ScoreSpace, rows: Rows, scores: Any) -> Sandwich:
     """CR2 (Bell and McCaffrey) puts (I − QₘQₘᵀ)^−½ before the residuals of each cluster m.
 
     Pushed through Qₘᵀ, that is (I − QₘᵀQₘ)^−½ before its summed scores: rank², not rows².
-    `scores` has a row of those sums for each of the clusters' `keys`.
+    `scores` has a row of those sums for each cluster, in the order of their keys.
     """
     basis, is_sampled = space.basis, "sampling_weights" in rows.builder.mask.roles
     sums = full(scores) if space.early else scores @ basis.whitener
+    count = len(sums)
     if is_sampled:
-        grams, plain = _cluster_grams(space, rows, keys, (1, 0, 2))
+        grams, plain = _cluster_grams(space, rows, (1, 0, 2))
         values, vectors = np.linalg.eigh(grams[0])
         adjusted, spectra = _under_sampling_weights(grams, np.hstack([plain, sums]))
     else:
-        if basis.rank > THIN_FROM and 2 * basis.n < len(keys) * basis.rank:
-            values, vectors = _thin_spectra(space, rows, len(keys))
+        if basis.rank > THIN_FROM and 2 * basis.n < count * basis.rank:
+            values, vectors = _thin_spectra(space, rows, count)
         else:
-            values, vectors = np.linalg.eigh(_cluster_grams(space, rows, keys, (1,))[0][0])
+            values, vectors = np.linalg.eigh(_cluster_grams(space, rows, (1,))[0][0])
         added = np.matvec(vectors, (_inverse_roots(values) - 1) * np.vecmat(sums, vectors))
         adjusted, spectra = sums + added, (values, vectors)
     pinned = vectors.mT[values > FULL_LEVERAGE].T
-    meat, count = adjusted.T @ adjusted, len(keys)
+    meat = adjusted.T @ adjusted
     return Sandwich(
         "CR2", meat, count - 1, (count,), pinned=pinned if pinned.size else None, spectra=spectra
     )
@@ -70,14 +72,33 @@ def _thin_spectra(space: ScoreSpace, rows: Rows, count: int) -> Spectra:
     return values, vectors.mT
 
 
+def cluster_roots(space: ScoreSpace, rows: Rows, role: str) -> Array:
+    """Each cluster's Rₘ, of shape (clusters, rank, rank).
+
+    Under independent rows, ‖Rₘℓ‖² is that cluster's part of the variance of the function ℓᵀθ.
+    """
+    power = 1 + ("sampling_weights" in rows.builder.mask.roles)
+    values, vectors = np.linalg.eigh(_cluster_grams(space, rows, (power,), role)[0][0])
+    return np.asarray(np.sqrt(np.maximum(values, 0))[..., None] * vectors.mT)
+
+
+def effective_df(sandwich: Sandwich, count: Callable[[Spectra], Any]) -> Any:
+    """The least effective number of clusters in any way, less 1, and at most the textbook df.
+
+    With no allowance for fitting, Satterthwaite's and Hotelling's df both `count` that number.
+    """
+    each = [count((roots, 0 * roots[:, :1])) for roots in sandwich.roots]
+    return np.clip(np.min(each, axis=0) - 1, 1, sandwich.df)
+
+
 def _cluster_grams(
-    space: ScoreSpace, rows: Rows, keys: Array, powers: tuple[int, ...]
+    space: ScoreSpace, rows: Rows, powers: tuple[int, ...], role: str = "cluster"
 ) -> tuple[Array, Array]:
     """With U = Z·whitener, each cluster's UᵀWᵏU for each power k, and its Uᵀe if k can be 0."""
     basis, shared = space.basis, rows.source.in_memory
 
     def work(block: Block) -> tuple[Array, Array]:
-        found, places = distinct(group_keys(block.rows.extras["cluster"], shared))
+        found, places = distinct(group_keys(block.rows.extras[role], shared))
         x, weights = block.x, np.array([block.precision**k * block.repeats for k in powers])
         residuals = basis.residuals(block.xy) * block.repeats
         sums = np.zeros((len(found), len(powers) * basis.rank + 1, basis.rank))
@@ -100,7 +121,7 @@ def _cluster_grams(
         return at, sums
 
     sums = rows.reduce(work, merge, basis.shift)[1]
-    return sums[:, :-1].reshape(len(keys), len(powers), basis.rank, -1).swapaxes(0, 1), sums[:, -1]
+    return sums[:, :-1].reshape(len(sums), len(powers), basis.rank, -1).swapaxes(0, 1), sums[:, -1]
 
 
 def restricted(sandwich: Sandwich, turn: Array) -> Sandwich:

@@ -1,7 +1,7 @@
 """Least-squares estimates, with their errors, intervals and tests."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.special import chdtri, fdtrc, stdtr, stdtrit
 from bayeslin.arrays import Array
 from bayeslin.design.rows import Block, Rows
 from bayeslin.least_squares import normal_equations
-from bayeslin.least_squares.cr2 import hotelling_df, satterthwaite_df
+from bayeslin.least_squares.cr2 import effective_df, hotelling_df, satterthwaite_df
 from bayeslin.least_squares.influence import Influence
 from bayeslin.least_squares.sandwich import DEGENERATE, Sandwich, rests_on
 from bayeslin.least_squares.variance_function import VarianceFunction
@@ -194,7 +194,7 @@ class LeastSquares(Inference):
     def df(self, functions: LinearFunctions) -> Any:
         if self.sandwich is None:
             return self.basis.df_resid
-        if self.sandwich.spectra is None:
+        if self.sandwich.spectra is None and not self.sandwich.roots:
             return self.sandwich.df
         return self._coefficient_df if functions.z is None else self._satterthwaite(functions)
 
@@ -203,9 +203,10 @@ class LeastSquares(Inference):
         return self._satterthwaite(LinearFunctions(self.basis))
 
     def _satterthwaite(self, functions: LinearFunctions) -> Array:
-        assert self.sandwich and self.sandwich.spectra
-        df = satterthwaite_df(self.sandwich.spectra, functions.loadings)
-        return np.where(functions.squared_length > 0, df, self.sandwich.df)
+        sandwich, count = self.sandwich, partial(satterthwaite_df, loadings=functions.loadings)
+        assert sandwich
+        df = count(sandwich.spectra) if sandwich.spectra else effective_df(sandwich, count)
+        return np.where(functions.squared_length > 0, df, sandwich.df)
 
     def _centre(self, functions: LinearFunctions) -> tuple[Array, Array]:
         """Each target's value and variance, NaN where the data do not determine it."""
@@ -288,7 +289,9 @@ class LeastSquares(Inference):
             if moved or values[0] < DEGENERATE * max(values[-1], self.residual_variance):
                 return undefined
             f = ((departures @ vectors) ** 2 / values).mean()
-            if sandwich.spectra is not None or sandwich.cosines:
+            if sandwich.roots:
+                df = float(effective_df(sandwich, partial(hotelling_df, loadings=directions)))
+            elif sandwich.spectra is not None or sandwich.cosines:
                 wishart = hotelling_df(sandwich.spectra, directions) if sandwich.spectra else df
                 if (df := wishart - count + 1) <= 0:
                     return undefined

@@ -30,6 +30,8 @@ class Sandwich:
     residuals: Residuals | None = None  # a sample, until a variance function is wanted
     known_variance: VarianceFunction | None = None  # that function, in a loaded model
     periods: int | None = None  # of a panel, whose scores are summed within each
+    is_raised: bool = False  # whether two ways of clustering were raised to what each gives alone
+    roots: tuple[Array, ...] = ()  # under two ways, the `cluster_roots` of those that limit the df
 
     @property
     def cosines(self) -> bool:

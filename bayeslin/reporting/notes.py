@@ -105,6 +105,7 @@ def covariance_phrase(sandwich: Sandwich | None) -> str:
     if sandwich.clusters:
         clusters = " × ".join(map(whole, sandwich.clusters))
         df = "Satterthwaite df" if sandwich.kind == "CR2" else f"{sandwich.df:,} df"
+        df = ("effective df" if sandwich.roots else df) + ", raised" * sandwich.is_raised
         return f"{sandwich.kind} clustered standard errors ({clusters} clusters, {df})"
     if sandwich.periods:
         how = f"prewhitened, from {counted(sandwich.df, 'cosine')}"
@@ -149,6 +150,11 @@ def covariance_notes(names: Sequence[str], fit: LeastSquares) -> Iterator[str]:
         )
     if not sandwich.clusters:
         return
+    if sandwich.is_raised:
+        yield (
+            "The two-way formula left a coefficient under half the variance that one way of "
+            "clustering gives it. So the errors are raised, to no less than either way's own."
+        )
     count, df = min(sandwich.clusters), fit.df(coefficients) * np.ones(len(names))
     least, few = df[~np.isnan(fit.se)].min(initial=np.inf), f"There are only {count} clusters"
     if count >= FEW_CLUSTERS:
@@ -157,11 +163,17 @@ def covariance_notes(names: Sequence[str], fit: LeastSquares) -> Iterator[str]:
         least < FEW_CLUSTERS / 5 or (count < FEW_CLUSTERS and least < np.inf)
     ):
         yield f"{few}. CR2 allows for that, with as few as {number(least, 2)} df."
+    elif sandwich.roots and least < np.inf:
+        yield (
+            "Each estimate's df is the effective number of clusters that it rests on, less 1. "
+            f"That leaves as few as {number(least, 2)} df."
+        )
     elif sandwich.df < count - 1:
         why = "CR2 is for one way" if sandwich.clusters[1:] else "the model is too large for CR2"
         yield f"{few}, and {why}. So CR1 has {sandwich.df} df, for its effective clusters."
     elif sandwich.kind == "CR1" and count < FEW_CLUSTERS:
-        yield f"{few}, so CR1 errors tend to be too small. CR2 allows for that, on one way."
+        doubt = "may still" if sandwich.is_raised else "tend to"
+        yield f"{few}, so CR1 errors {doubt} be too small. CR2 allows for that, on one way."
 
 
 def _lookalikes(label: str, levels: Sequence[Level]) -> Iterator[str]:

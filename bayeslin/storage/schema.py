@@ -208,7 +208,9 @@ BASIS = Section(
     "coef_map constant aliased aliases column_errors",
 )
 DOMAIN = Section(Domain, "ranges leverage", ranges=Pairs())
-COVARIANCE = Section(Sandwich, "kind meat df clusters lags pinned spectra periods")
+COVARIANCE = Section(
+    Sandwich, "kind meat df clusters lags pinned spectra periods raised=is_raised roots"
+)
 VARIANCE = Section(VarianceFunction, "constant directions limits knots signs slopes df")
 
 

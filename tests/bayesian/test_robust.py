@@ -111,6 +111,6 @@ def test_options_that_clash(options, message, cars):
 def test_an_indefinite_covariance_keeps_each_coefficients_interval():
     random, (g, h) = np.random.default_rng(0), np.divmod(np.arange(108), 9)
     X, y = random.normal(size=(108, 9)), random.normal(size=108)
-    both = bl.compare(X, y, cluster=[g, h], priors="reference")
+    both = bl.compare(X, y, se="CR1", cluster=[g, h], priors="reference")
     assert np.linalg.eigvalsh(both.ols.cov.dropna(how="all").dropna(axis=1))[0] < 0
     np.testing.assert_allclose(both.bayes.interval(), both.ols.interval(), rtol=1e-6)
