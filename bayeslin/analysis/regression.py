@@ -1,13 +1,14 @@
 """What every analysis starts from: a solution, and some inference on it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.design.model_spec import Design
+from bayeslin.design.new_rows import bind_new
 from bayeslin.design.rows import Rows
 from bayeslin.errors import BayeslinError
 from bayeslin.least_squares.solving import domain_of
@@ -39,6 +40,19 @@ class Regression[I: Inference]:
                 "hold them. Fit again on the data."
             )
         return self.solution.rows
+
+    def new_rows(self, data: Any, weights: Any, written: Sequence[str] = ()) -> Rows:
+        """Rows to predict, with all the columns that this kind of fit needs of them."""
+        dependence = self.inference.dependence
+        return bind_new(
+            self.design,
+            data,
+            {"weights": weights},
+            also=self.inference.scale_design,
+            written=written,
+            fitted=self.solution.rows,
+            groups=[factor.grouping for factor in dependence.factors] if dependence else (),
+        )
 
     @property
     def domain(self) -> Domain:

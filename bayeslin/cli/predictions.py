@@ -11,7 +11,6 @@ import polars as pl
 
 from bayeslin.analysis.predictions import predict_all, predicted_columns, prediction_notes
 from bayeslin.cli.output import standard_output
-from bayeslin.design.new_rows import bind_new
 from bayeslin.design.row_mask import no_rows
 from bayeslin.design.rows import Block
 from bayeslin.errors import BayeslinError
@@ -46,8 +45,7 @@ def write_predictions(
         *(p + name for p in fits for name in predicted_columns(scale)),
     } & set(keep):
         raise BayeslinError(f"--keep {min(taken)} has the name of an output column. Rename it.")
-    roles, written = {"weights": weights}, list(dict.fromkeys(keep))
-    rows = bind_new(last.design, data, roles, also=last.inference.scale_design, written=written)
+    rows = last.new_rows(data, weights, written := list(dict.fromkeys(keep)))
     counts = list[Counter[str]]()
 
     def work(block: Block) -> pl.DataFrame:

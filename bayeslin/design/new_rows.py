@@ -1,24 +1,31 @@
 """Bind other rows, or another column, to the frozen design of a fit."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from bayeslin.design.binding import attach_roles, select_columns
 from bayeslin.design.formula.expressions import variables
+from bayeslin.design.grouping import Grouping
 from bayeslin.design.lags import Clock, LaggedSource
 from bayeslin.design.model_spec import Design
 from bayeslin.design.row_mask import RowMask
 from bayeslin.design.rows import BlockBuilder, Rows
 from bayeslin.design.timeline import Step, Timeline
 from bayeslin.errors import BayeslinError, listed
-from bayeslin.io.columns import Chunk, Kind, Use, is_missing
+from bayeslin.io.columns import Chunk, Kind, Level, Use, is_missing
 from bayeslin.io.opening import open_arrays, open_dataset
 from bayeslin.io.source import SECOND_KEY, Dataset, Source, Uses
+from bayeslin.io.spellings import is_number
 from bayeslin.io.stored import is_a
 
+type Levels = Sequence[Level]
+
+_SHORTEST_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d*[1-9])?")
 _USE_OF_KIND: dict[Kind, Use] = {
     **dict.fromkeys(("number", "boolean"), "number"),
     **dict.fromkeys(("date", "duration"), "numeric"),
@@ -36,11 +43,13 @@ def bind_new(
     also: Design | None = None,
     written: Sequence[str] = (),
     fitted: Rows | None = None,
+    groups: Sequence[Grouping] = (),
 ) -> Rows:
     """Other rows under a frozen design. For arrays, a response comes as (X, y).
 
     Chunks also hold each column named in `written`, unconverted, under the key SECOND_KEY + name.
-    If `data` is the file that the `fitted` rows came from, it is not parsed again.
+    If `data` is the file that the `fitted` rows came from, it is not parsed again. `also` is a
+    second design on the same rows, and `groups` are those of any group terms.
     """
     roles = {role: given for role, given in roles.items() if given is not None}
     data = _as_rows(data, design.array_names)
@@ -59,6 +68,10 @@ def bind_new(
     kinds = {of_lags.get(name, name): kinds[name] for name in used}
     times = _time_roles(clock) if clock and lags else {}
     table = open_dataset(data, [*kinds, *written])
+    if table.conventions.in_file:
+        levels = chain(_levels(design, groups), _levels(also) if also else ())
+        texts = frozenset(of_lags.get(name, name) for name, own in levels if _need_text(own))
+        table.conventions = table.conventions._replace(as_written=texts)
     for name in formula.grouping_columns if formula.groups else ():
         with suppress(BayeslinError):  # without it, a prediction is for the average group
             table.resolve(name)
@@ -77,6 +90,21 @@ def bind_new(
     veto = absorption.veto if absorption else None
     mask = RowMask(used, given, missing, veto=veto, lagged=list(of_lags))
     return Rows(source, BlockBuilder(design, mask, response), table)
+
+
+def _levels(design: Design, groups: Sequence[Grouping] = ()) -> Iterator[tuple[str, Levels]]:
+    """Each column that has levels in the fit, with those levels."""
+    for piece in (piece for product in design.products for piece in product.pieces):
+        if piece.coding:
+            yield variables(piece.factor)[0], piece.coding.levels
+    for grouping in (*groups, *(design.absorption.groupings if design.absorption else ())):
+        yield from zip(grouping.names, grouping.labels, strict=True)
+
+
+def _need_text(levels: Levels) -> bool:
+    """Whether a file of only some levels would lose them as numbers, as 1.10 would become 1.1."""
+    words = (level for level in levels if isinstance(level, str) and not level[:1].isalpha())
+    return any(not _SHORTEST_NUMBER.fullmatch(word) and is_number(word) for word in words)
 
 
 def _holds(fitted: Rows, table: Dataset, uses: Uses) -> bool:

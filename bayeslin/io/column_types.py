@@ -129,7 +129,7 @@ def _decide_text(name: str, found: Profile, use: Use, conventions: Conventions) 
     spelling, kind = fitting[0], kind_spelt(fitting[0])
     whole = kind == "number" and found.whole
     if as_labels:
-        as_written = not found.untyped or (whole and found.padded)
+        as_written = name in conventions.as_written or not found.untyped or (whole and found.padded)
         return ColumnType(
             "label", spelling, "text" if as_written else "whole" if whole else "values", notes
         )

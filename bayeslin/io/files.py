@@ -74,8 +74,10 @@ class FileDataset(StreamedDataset):
         whole = [word for word in options.na if word.lstrip("-").isdecimal()]
         # To call -999 missing is to call -999.00 missing too.
         na = (*options.na, *(w + d + "0" * n for w in whole for d in ".," for n in range(1, 7)))
-        decimals = (each.pop() if len(each) == 1 else None for each in agreed)
-        self.conventions = Conventions(True, na, options.decimal, options.date_format, *decimals)
+        likely, shown = (each.pop() if len(each) == 1 else None for each in agreed)
+        self.conventions = Conventions(
+            True, na, options.decimal, options.date_format, likely, shown
+        )
 
     def resolve(self, name: str) -> str:
         trimmed = tidy(name)

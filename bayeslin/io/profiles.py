@@ -28,6 +28,7 @@ class Conventions(NamedTuple):
     date_format: str | None = None
     likely_decimal: str | None = POINT  # settles 1.234 or 1,234, but only as a fraction
     shown_decimal: str | None = None  # of a number such as 1,448.59, which settles thousands too
+    as_written: frozenset[str] = frozenset()  # columns whose labels are text, even if all numbers
 
     def is_missing(self, word: str) -> bool:
         return not word or word in self.na or is_mark(word)

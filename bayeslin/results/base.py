@@ -234,8 +234,7 @@ class Result[I: Inference](Questions[I], Printable):
         regression = self._regression
         if new is None:
             return regression.rows(f"{purpose} without new rows")
-        also, fitted = regression.inference.scale_design, regression.solution.rows
-        return bind_new(regression.design, new, {"weights": weights}, also=also, fitted=fitted)
+        return regression.new_rows(new, weights)
 
     def check(self) -> Checks:
         """Look at the model's assumptions, and say what matters and what to do about it."""

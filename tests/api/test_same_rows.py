@@ -89,6 +89,18 @@ def test_the_file_of_the_fit_predicts_as_its_copy_does(
             getattr(data[:200].assign(x0=data.x0 / 2), f"to_{suffix}")(path)
 
 
+@pytest.mark.parametrize("limit", [0, 1 << 25])
+@pytest.mark.parametrize("formula", ["y ~ x0 + C(g)", "y ~ x0 | g", "y ~ x0 + (1 | g)"])
+def test_a_file_of_only_the_levels_that_look_like_numbers(formula, limit, tmp_path, monkeypatch):
+    monkeypatch.setattr(origin, "EAGER_BYTES", limit)
+    data = noise(100, 1).assign(g=["1.1", "1.10", "2.0", "1E5", "beta"] * 20)
+    data.y += np.arange(100) % 5 * 10
+    fit = (bl.mixed if "(1" in formula else bl.ols)(formula, data)
+    for rows in (slice(4), slice(1, 2), slice(2, 3)):
+        data[rows].to_csv(tmp_path / "new.csv")
+        assert_allclose(fit.predict(tmp_path / "new.csv").value, fit.fitted[rows])
+
+
 def test_a_text_file_and_an_array_are_outlived_too(tmp_path, monkeypatch):
     monkeypatch.setattr(origin, "EAGER_BYTES", 0)
     monkeypatch.setattr(source, "COPY_BYTES", 0)
