@@ -119,10 +119,8 @@ class JsonLines(FileReader):
 
         super().__init__(origin, options, wanted)
         with io.TextIOWrapper(origin.open(), options.encoding or "utf-8-sig") as text:
-            as_typed = {"dtype": False, "convert_dates": False, "precise_float": True}
-            self._frame = pd.read_json(
-                text, lines=b"[" not in origin.start().split(b"{")[0], **as_typed
-            )
+            lines = b"[" not in origin.start().split(b"{")[0]
+            self._frame = pd.read_json(text, lines=lines, dtype=False, precise_float=True)
         self.names = [tidy(str(name)) for name in self._frame.columns]
 
     def loaders(self, positions: Mapping[str, int], uses: Uses, whole: bool) -> Iterator[Loader]:

@@ -101,6 +101,13 @@ def test_a_file_of_only_the_levels_that_look_like_numbers(formula, limit, tmp_pa
         assert_allclose(fit.predict(tmp_path / "new.csv").value, fit.fitted[rows])
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_json_number_is_no_date_whatever_its_name(eight, tmp_path):
+    data = eight.assign(timestamp=eight.x + 1_700_000_000)
+    data.to_json(tmp_path / "a.jsonl", lines=True, orient="records")
+    assert_allclose(*(bl.ols("y ~ timestamp", d).coef for d in (tmp_path / "a.jsonl", data)))
+
+
 def test_a_text_file_and_an_array_are_outlived_too(tmp_path, monkeypatch):
     monkeypatch.setattr(origin, "EAGER_BYTES", 0)
     monkeypatch.setattr(source, "COPY_BYTES", 0)
