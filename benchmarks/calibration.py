@@ -123,7 +123,7 @@ def clusters(random, count, treated=0, uneven=False, fit=bl.ols, ways="g"):
     return holds(fit("y ~ x", data, cluster=ways).table().loc["x"], 1)
 
 
-@case("two ways, 12 × 9: x varies by one, and the noise by both", 0.9, x=(1, 0, 0))
+@case("two ways, 12 × 9: x varies by one, and the noise by both", 0.92, x=(1, 0, 0))
 @case("the same, with x by one and the noise by the other", 0.92, x=(1, 0, 0), noise=(0, 1, 1))
 @case("the same, with both by both", 0.88, x=(1, 1, 1))
 def two_ways(random, x, noise=(1, 1, 1)):

@@ -179,7 +179,8 @@ def _fieller(
     table, functions = targets.table(regression, level), targets.functions(regression.basis)
     if "p" not in table or np.isnan(table["se"]).any():
         return {}
-    (a, b), v = table["value"], functions.loadings.T @ fit.meat @ functions.loadings
+    span, turn = np.linalg.qr(functions.loadings)
+    (a, b), v = table["value"], turn.T @ fit.meat_along(span) @ turn
     squared = stdtrit(np.min(fit.df(functions)), (1 + level) / 2) ** 2
     if squared * v[1, 1] < SURE_DENOMINATOR * b * b:
         return {}

@@ -53,8 +53,8 @@ def ols(
     sampling_weights: how many of a population each row stands for, as in a survey.
     se: "classical", "HC0" to "HC3", "HAC", "CR1" or "CR2". The default is classical, or HC3 under
         sampling weights.
-    cluster: one way of clustering or a list of two. Alone, one way gives CR2 if a coefficient
-        rests on under 50 effective clusters, and else CR1.
+    cluster: one way of clustering or a list of two. Alone, it gives CR2 if a coefficient rests on
+        few effective clusters, and else CR1.
     lags: for Newey and West's estimator. "HAC" alone gives prewhitened, equally weighted cosines.
     order: each row's time, as a column's name or an array, or True for the table's own order.
         Lags in the formula need it, and HAC errors and the checks follow it.

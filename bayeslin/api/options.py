@@ -102,8 +102,6 @@ def choose_covariance(
         )
     if kind in ("CR1", "CR2") and not ways:
         raise BayeslinError(f"se={se!r} needs cluster=, the column that names each row's cluster.")
-    if kind == "CR2" and len(ways) == 2:
-        raise BayeslinError('CR2 is for one way of clustering. For two, use se="CR1".')
     if lags is not None and kind != "HAC":
         raise BayeslinError('lags= is for se="HAC" alone.')
     if kind == "HAC" and counts is not None:

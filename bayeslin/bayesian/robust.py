@@ -28,6 +28,12 @@ from bayeslin.moments.linear_functions import LinearFunctions
 MOST_DEGREES = 32  # distinct values of df, past which they are rounded down by 5% at most
 
 
+def _coarsened(values: Array, functions: LinearFunctions) -> Array:
+    if functions.z is None or len(np.unique(values)) <= MOST_DEGREES:
+        return values
+    return np.asarray(1.05 ** np.floor(np.log(values) / np.log(1.05)))
+
+
 @dataclass(frozen=True, eq=False)
 class RobustPosterior(PosteriorInference):
     """Under CR2 each function has its own df. A sampler takes the least among the coefficients."""
@@ -53,29 +59,29 @@ class RobustPosterior(PosteriorInference):
     @cached_property
     def _root(self) -> Array:
         """T, with V = σ²TTᵀ. Where V is undefined it is classical, and no interval is given."""
-        meat, sandwich = self.fit.meat / self.fit.residual_variance, self.fit.sandwich
+        fit, sandwich = self.fit, self.fit.sandwich
+        meat = fit.meat_along(np.eye(self.basis.rank)) if sandwich and sandwich.ways else fit.meat
+        meat = meat / fit.residual_variance
         if sandwich and sandwich.pinned is not None:
             left, singular, _ = np.linalg.svd(sandwich.pinned, full_matrices=False)
             inside = left[:, singular > 1e-6] @ left[:, singular > 1e-6].T
             meat = meat + inside
         values, vectors = np.linalg.eigh(meat)
-        root = vectors * np.sqrt(np.maximum(np.abs(values), 1e-14 * values[-1]))
-        if values[0] < -1e-10 * values[-1]:
-            # Two ways of clustering can make V indefinite. Each coefficient keeps its variance.
-            to_coef = self.basis.coef_map[self.basis.solved]
-            ratios = np.vecdot(to_coef @ meat, to_coef) / ((to_coef @ root) ** 2).sum(axis=1)
-            scales = np.sqrt(np.where(ratios > 0, ratios, 1))
-            root = np.linalg.solve(to_coef, scales[:, None] * to_coef @ root)
-        return np.asarray(root)
+        return np.asarray(vectors * np.sqrt(np.maximum(np.abs(values), 1e-14 * values[-1])))
+
+    def _scales(self, functions: LinearFunctions) -> Array:
+        """Under two ways no one V gives every function its variance, so each scales V to suit."""
+        if not self.fit.sandwich or len(self.fit.sandwich.clusters) < 2:
+            return np.ones(len(functions.value))
+        own = self.fit.residual_variance * ((self._root.T @ functions.loadings) ** 2).sum(axis=0)
+        ratios = np.nan_to_num(self.fit.variance(functions) / np.where(own, own, np.nan), nan=1)
+        return 1 / _coarsened(np.round(1 / ratios, 9), functions)
 
     def _degrees(self, functions: LinearFunctions) -> Array:
         df: Array = np.nan_to_num(
             np.broadcast_to(self.fit.df(functions), len(functions.value)), nan=1
         )
-        df = np.maximum(np.round(df, 9), 1)
-        if functions.z is None or len(np.unique(df)) <= MOST_DEGREES:
-            return df
-        return np.asarray(1.05 ** np.floor(np.log(df) / np.log(1.05)))
+        return _coarsened(np.maximum(np.round(df, 9), 1), functions)
 
     @cached_property
     def least_df(self) -> float:
@@ -83,8 +89,8 @@ class RobustPosterior(PosteriorInference):
         defined = ~self.fit.is_undefined(coefficients) & (coefficients.squared_length > 0)
         return float(self._degrees(coefficients)[defined].min(initial=self.basis.df_resid))
 
-    def working_model(self, df: float) -> Model:
-        basis, root = self.basis, self._root
+    def working_model(self, df: float, scale: float = 1.0) -> Model:
+        basis, root = self.basis, self._root * scale**0.5
         counts = replace(basis.row_counts, n=cast(int, basis.full_rank + df))
         model = self.model.recentred(np.zeros(basis.rank), root, df * basis.rss / basis.df_resid)
         working = replace(model.basis, row_counts=counts, whitener=basis.whitener @ root)
@@ -94,24 +100,24 @@ class RobustPosterior(PosteriorInference):
         return self.working_model(self.least_df)
 
     @cached_property
-    def _engines(self) -> dict[float, Exact | Sampled]:
+    def _engines(self) -> dict[tuple[float, float], Exact | Sampled]:
+        """By their df and their scale."""
         if self.working_draws is None:
             return {}
         model, draws = self.equivalent_model(), self.working_draws
-        return {self.least_df: Sampled(model, self.sampling, draws, self.diagnostics)}
+        return {(self.least_df, 1): Sampled(model, self.sampling, draws, self.diagnostics)}
 
     def _by_df(self, functions: LinearFunctions) -> Iterator[tuple[Array, Any, LinearFunctions]]:
         """For each df: which functions have it, its engine, and those functions as it sees them."""
-        degrees = (
-            self._degrees(functions)
-            if self.working_draws is None
-            else np.full(len(functions.value), self.least_df)
-        )
+        degrees, scales = np.outer([self.least_df, 1], np.ones(len(functions.value)))
+        if self.working_draws is None:
+            degrees, scales = self._degrees(functions), self._scales(functions)
         for df in np.unique(degrees).tolist():
-            if df not in self._engines:
-                self._engines[df] = Exact(self.working_model(df), self.sampling)
-            engine, at = self._engines[df], degrees == df
-            yield at, engine, LinearFunctions(engine.basis, functions.z and functions.z[at])
+            for scale in np.unique(scales[degrees == df]).tolist():
+                if (df, scale) not in self._engines:
+                    self._engines[df, scale] = Exact(self.working_model(df, scale), self.sampling)
+                engine, at = self._engines[df, scale], (degrees == df) & (scales == scale)
+                yield at, engine, LinearFunctions(engine.basis, functions.z and functions.z[at])
 
     def _gather(
         self, functions: LinearFunctions, ask: Callable[[Any, LinearFunctions, Any], Any]
@@ -170,7 +176,7 @@ class RobustPosterior(PosteriorInference):
     def draws(self) -> Draws:
         """The engines share their random numbers, so a coefficient can take its own df's draws."""
         model, coefficients = self.model, LinearFunctions(self.basis)
-        sampled = self._engines[self.least_df].draws if self.working_draws else self._noise.draws
+        sampled = (self._engines[self.least_df, 1] if self.working_draws else self._noise).draws
         if self.working_draws:
             theta, eta = np.hsplit(sampled.phi, [self.basis.rank])
             phi = np.hstack([theta @ self._root.T, eta])

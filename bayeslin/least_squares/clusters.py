@@ -10,11 +10,12 @@ from bayeslin.design.groups import group_keys, scramble
 from bayeslin.design.model_spec import Design
 from bayeslin.design.rows import Block, Rows
 from bayeslin.errors import BayeslinError
-from bayeslin.least_squares.cr2 import bias_reduced, cluster_roots, restricted
+from bayeslin.least_squares.cr2 import bias_reduced, restricted
 from bayeslin.least_squares.influence import dfbetas_map
 from bayeslin.least_squares.nesting import Nesting
 from bayeslin.least_squares.sandwich import (
     DEGENERATE,
+    FEW_CLUSTERS,
     Sandwich,
     ScoreSpace,
     rests_on,
@@ -26,7 +27,6 @@ from bayeslin.moments.basis import Basis
 from bayeslin.moments.sums import from_first_rows
 
 CLUSTER_ROLES = ("cluster", "second cluster")
-FEW_CLUSTERS = 50
 CR2_CELLS = 100_000_000  # clusters × coefficients²
 CR2_WORK = 2e10  # rows × coefficients², past which no effects are written out for CR2 unasked
 
@@ -54,13 +54,12 @@ def clustered(basis: Basis, rows: Rows, kind: str | None) -> Sandwich:
     """CR1 is Σ ssᵀ over the clusters' summed scores s, times G/(G − 1)·(n − 1)/(n − rank).
 
     That rank leaves out effects that are nested in the clusters, but for their constant. Two ways
-    add their own sums, and take away that of their intersections. With no `kind`, one way gets CR2
-    if any coefficient rests on few clusters. Two ways then get fewer degrees of freedom, and are
-    raised if too much was taken away.
+    add their own covariances, and take away that of their intersections. With no `kind`, a way
+    gets CR2 if any coefficient rests on few of its clusters.
     """
     roles = [role for role in CLUSTER_ROLES if role in rows.builder.mask.roles]
     space, shared = ScoreSpace.choose(basis, rows), rows.source.in_memory
-    watched = _watched(basis, rows.design, len(roles)) if kind is None else np.empty(0, int)
+    watched = _watched(basis, rows.design) if kind is None else np.empty(0, int)
     to_influence = dfbetas_map(basis, watched)
 
     def work(block: Block) -> list[Pile[GroupSums]]:
@@ -78,7 +77,7 @@ def clustered(basis: Basis, rows: Rows, kind: str | None) -> Sandwich:
 
     piles, residuals = sum_and_sample(basis, rows, work, add_each)
     ways = [pile.whole() for pile in piles]
-    shares = [ways.pop().sums for _ in roles if len(watched)][::-1]
+    shares = [ways.pop().sums for _ in roles if len(watched)]
     counts = [len(way.keys) for way in ways]
     if min(counts) < 2:
         raise BayeslinError(
@@ -92,62 +91,62 @@ def clustered(basis: Basis, rows: Rows, kind: str | None) -> Sandwich:
             nesting = Nesting(nesting.rank)
     dummies = nesting.dummies(rows)
     affordable = counts[0] * (width := basis.rank + dummies) ** 2 <= CR2_CELLS
-    if kind == "CR2" and not affordable:
+    if kind == "CR2" and not affordable and len(ways) == 1:
         raise _too_large_for_cr2(width, counts[0])
     affordable &= not dummies or basis.n * width**2 <= CR2_WORK
     meats = [space.finish(way.sums.T @ way.sums) for way in ways]
     pinned = _within_one_cluster(basis, meats[:2], counts)
-    defined = ~rests_on(pinned, basis.coef_map[watched].T)
+    # The clusters' own dummies have no errors to get right. CR2 can tell whether others have any.
+    own_dummies = pinned if pinned is not None and pinned.shape[1] >= min(counts) - 1 else None
+    defined = ~rests_on(own_dummies, basis.coef_map[watched].T)
     each = [(s.sum(axis=0) ** 2 / (s**2).sum(axis=0))[defined] for s in shares]
     effective = np.concatenate([counts, *each]).min()
-    # Two ways keep the textbook df if their clusters have about equal shares.
+    # Two ways keep the textbook estimator if their clusters have about equal shares.
     enough = FEW_CLUSTERS if len(ways) == 1 else min(FEW_CLUSTERS, 0.75 * min(counts))
-    is_few = kind is None and effective < enough
-    if kind == "CR2" or (is_few and affordable and len(ways) == 1):
+    is_few = kind == "CR2" or (kind is None and effective < enough)
+    factor = (basis.n - 1) / (max(basis.df_resid, 1) + max(nesting.rank - 1, 0))
+    meats = [factor * count / (count - 1) * part for count, part in zip(counts, meats, strict=True)]
+    if is_few and len(ways) > 1:
+        alone = [clustered(basis, _one_way(rows, role), kind) for role in roles]
+        return replace(_both_ways(alone, meats[2]), residuals=residuals)
+    if kind == "CR2" or (is_few and affordable):
         if rows.design.absorption and (dummies or not nesting.absorption):
             found = _written_out(basis, nesting.written_out(rows))
         else:
             found = bias_reduced(space, rows, ways[0].sums)
         return replace(found, residuals=residuals)
-    if dummies and basis.rss:
-        found_too = _treated_alone(basis, rows, roles)
-        pinned = substantial(np.hstack([found_too, *([] if pinned is None else [pinned])]))
-    factor = (basis.n - 1) / (max(basis.df_resid, 1) + max(nesting.rank - 1, 0))
-    meats = [factor * count / (count - 1) * part for count, part in zip(counts, meats, strict=True)]
+    if basis.rss and rows.design.absorption and (dummies or len(ways) > 1):
+        pinned = _together(pinned, _treated_alone(basis, rows, roles))
     df = max(int(effective) - 1, 1) if is_few else min(counts) - 1
-    found = Sandwich("CR1", meats[0], df, tuple(counts[:2]), pinned=pinned, residuals=residuals)
-    if len(ways) == 1:
-        return found
-    meat, loadings = meats[0] + meats[1] - meats[2], basis.coef_map[watched].T
-    raised = _raised(meat, meats[:2], loadings[:, ~rests_on(pinned, loadings)])
-    found = replace(found, meat=meat if raised is None else raised, is_raised=raised is not None)
-    few = [j for j, own in enumerate(each) if is_few and own.min(initial=np.inf) < min(counts)]
-    if few and sum(counts[j] for j in few) * basis.rank**2 <= CR2_CELLS / 4:
-        roots = tuple(cluster_roots(space, rows, roles[j]) for j in few)
-        return replace(found, df=min(counts) - 1, roots=roots)
-    return found
+    found = Sandwich("CR1", meats[0], df, (counts[0],))
+    if len(ways) > 1:
+        found = _both_ways([found, Sandwich("CR1", meats[1], df, (counts[1],))], meats[2])
+    return replace(found, pinned=pinned, residuals=residuals, ways=() if kind else found.ways)
 
 
-def _raised(meat: Array, one_way: list[Array], loadings: Array) -> Array | None:
-    """A two-way covariance of θ that is no less than either way's own, or None if it will do.
+def _one_way(rows: Rows, role: str) -> Rows:
+    """The same rows, clustered in one of their two ways. The other still drops its missing rows."""
+    mask = rows.builder.mask
+    names = dict.fromkeys(CLUSTER_ROLES, "unused cluster") | {role: "cluster"}
+    mask = replace(mask, roles={names.get(own, own): given for own, given in mask.roles.items()})
+    return replace(rows, builder=replace(rows.builder, mask=mask))
 
-    With few clusters, taking away the intersections' sum can leave next to nothing, by chance.
-    MacKinnon, Nielsen and Webb (2024) then use the largest of the three errors. This does the like
-    for all functions of the coefficients with these loadings, if one has lost over half of its
-    variance. The larger of two matrices A and B is taken as A + (B − A)₊.
-    """
-    own, *others = (np.vecdot(loadings.T @ each, loadings.T) for each in (meat, *one_way))
-    if (2 * own >= np.maximum(*others)).all():
-        return None
 
-    def positive_part(matrix: Array) -> Array:
-        values, vectors = np.linalg.eigh(matrix)
-        return np.asarray(vectors * np.maximum(values, 0) @ vectors.T)
+def _both_ways(ways: list[Sandwich], intersections: Array) -> Sandwich:
+    first, second = (replace(way, residuals=None) for way in ways)
+    return Sandwich(
+        max(first.kind, second.kind),
+        first.meat + second.meat - intersections,
+        min(first.df, second.df),
+        first.clusters + second.clusters,
+        pinned=_together(first.pinned, second.pinned),
+        ways=(first, second),
+    )
 
-    span = np.linalg.qr(loadings).Q
-    both, first, second = (span.T @ each @ span for each in (meat, *one_way))
-    larger = first + positive_part(second - first)
-    return np.asarray(meat + span @ positive_part(larger - both) @ span.T)
+
+def _together(*pinned: Array | None) -> Array | None:
+    found = [each for each in pinned if each is not None]
+    return substantial(np.hstack(found)) if found else None
 
 
 def _written_out(basis: Basis, rows: Rows) -> Sandwich:
@@ -162,18 +161,12 @@ def _written_out(basis: Basis, rows: Rows) -> Sandwich:
     return restricted(clustered(wider, rows, "CR2"), turn)
 
 
-def _watched(basis: Basis, design: Design, ways: int) -> Array:
+def _watched(basis: Basis, design: Design) -> Array:
     """The coefficients whose effective number of clusters, 1/Σ(each cluster's share)², is counted.
 
-    The levels of a large factor are there to absorb variation. They are left out of a wide model,
-    and under two ways, where one df may serve all. So is what their reference level has.
+    The levels of a large factor are there to absorb variation. They are left out of a wide model.
     """
-    is_every = design.width <= 100 and ways == 1
-    columns = np.arange(design.width) if is_every else design.dense_columns[:-1]
-    coded = {q.factor for p in design.products if p.is_coded for q in p.pieces}
-    if coded and ways > 1:
-        shared = [p.start for p in design.products if coded & {q.factor for q in p.pieces}]
-        columns = np.setdiff1d(columns, [0, *shared])
+    columns = np.arange(design.width) if design.width <= 100 else design.dense_columns[:-1]
     return np.intersect1d(design.coefficient_of(columns), basis.solved).astype(int)
 
 

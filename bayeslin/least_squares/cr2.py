@@ -1,6 +1,5 @@
 """The bias-reduced clustered covariance, and the degrees of freedom that go with it."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -72,33 +71,12 @@ def _thin_spectra(space: ScoreSpace, rows: Rows, count: int) -> Spectra:
     return values, vectors.mT
 
 
-def cluster_roots(space: ScoreSpace, rows: Rows, role: str) -> Array:
-    """Each cluster's Rₘ, of shape (clusters, rank, rank).
-
-    Under independent rows, ‖Rₘℓ‖² is that cluster's part of the variance of the function ℓᵀθ.
-    """
-    power = 1 + ("sampling_weights" in rows.builder.mask.roles)
-    values, vectors = np.linalg.eigh(_cluster_grams(space, rows, (power,), role)[0][0])
-    return np.asarray(np.sqrt(np.maximum(values, 0))[..., None] * vectors.mT)
-
-
-def effective_df(sandwich: Sandwich, count: Callable[[Spectra], Any]) -> Any:
-    """The least effective number of clusters in any way, less 1, and at most the textbook df.
-
-    With no allowance for fitting, Satterthwaite's and Hotelling's df both `count` that number.
-    """
-    each = [count((roots, 0 * roots[:, :1])) for roots in sandwich.roots]
-    return np.clip(np.min(each, axis=0) - 1, 1, sandwich.df)
-
-
-def _cluster_grams(
-    space: ScoreSpace, rows: Rows, powers: tuple[int, ...], role: str = "cluster"
-) -> tuple[Array, Array]:
+def _cluster_grams(space: ScoreSpace, rows: Rows, powers: tuple[int, ...]) -> tuple[Array, Array]:
     """With U = Z·whitener, each cluster's UᵀWᵏU for each power k, and its Uᵀe if k can be 0."""
     basis, shared = space.basis, rows.source.in_memory
 
     def work(block: Block) -> tuple[Array, Array]:
-        found, places = distinct(group_keys(block.rows.extras[role], shared))
+        found, places = distinct(group_keys(block.rows.extras["cluster"], shared))
         x, weights = block.x, np.array([block.precision**k * block.repeats for k in powers])
         residuals = basis.residuals(block.xy) * block.repeats
         sums = np.zeros((len(found), len(powers) * basis.rank + 1, basis.rank))

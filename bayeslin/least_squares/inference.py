@@ -1,7 +1,8 @@
 """Least-squares estimates, with their errors, intervals and tests."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +11,10 @@ from scipy.special import chdtri, fdtrc, stdtr, stdtrit
 from bayeslin.arrays import Array
 from bayeslin.design.rows import Block, Rows
 from bayeslin.least_squares import normal_equations
-from bayeslin.least_squares.cr2 import effective_df, hotelling_df, satterthwaite_df
+from bayeslin.least_squares.cr2 import Spectra, hotelling_df, satterthwaite_df
 from bayeslin.least_squares.influence import Influence
-from bayeslin.least_squares.sandwich import DEGENERATE, Sandwich, rests_on
+from bayeslin.least_squares.sandwich import DEGENERATE, FEW_CLUSTERS, Sandwich, rests_on
+from bayeslin.least_squares.two_ways import floored_covariance, floored_variances
 from bayeslin.least_squares.variance_function import VarianceFunction
 from bayeslin.moments.basis import Basis
 from bayeslin.moments.inference import Estimates, HeldOut, Inference, Noise, Prediction
@@ -150,6 +152,8 @@ class LeastSquares(Inference):
             if self.is_classical
             else root @ self.meat @ root.T
         )
+        if self.sandwich and self.sandwich.ways:
+            np.fill_diagonal(cov, self.se**2)
         cov[undefined], cov[:, undefined] = np.nan, np.nan
         return np.asarray(cov)
 
@@ -158,19 +162,37 @@ class LeastSquares(Inference):
         """The covariance of θ."""
         return self.sandwich.meat if self.sandwich else np.eye(self.basis.rank) * self.sigma**2
 
+    def meat_along(self, directions: Array) -> Array:
+        """The covariance of θ along some orthonormal columns."""
+        own, *alone = (directions.T @ meat @ directions for meat in self._meats)
+        return floored_covariance(own, alone) if alone else own
+
+    @property
+    def _meats(self) -> list[Array]:
+        return [self.meat, *(way.meat for way in (self.sandwich.ways if self.sandwich else ()))]
+
     @cached_property
-    def _shifted_cov(self) -> Array:
-        return np.asarray(self.basis.whitener @ self.meat @ self.basis.whitener.T)
+    def _shifted_covs(self) -> list[Array]:
+        return [self.basis.whitener @ meat @ self.basis.whitener.T for meat in self._meats]
+
+    def _variances(self, functions: LinearFunctions) -> list[Array]:
+        """Under the robust covariance, and then under any ways of clustering alone."""
+        if (z := functions.z) is not None and z.codes_at is not None and self.basis.is_tame:
+            return list(map(z.quadratic, self._shifted_covs))
+        loadings = functions.loadings
+        return [np.einsum("jm,jm->m", loadings, meat @ loadings) for meat in self._meats]
+
+    def is_raised(self, functions: LinearFunctions) -> Array:
+        """Whether each function's two-way variance is at its floor."""
+        return np.asarray(self.variance(functions) > self._variances(functions)[0])
 
     def variance(self, functions: LinearFunctions) -> Array:
-        sandwich, z = self.sandwich, functions.z
+        sandwich = self.sandwich
         classical = self.residual_variance * functions.squared_length
         if sandwich is None or not self.basis.rss:
             return classical
-        if z is not None and z.codes_at is not None and self.basis.is_tame:
-            variance = z.quadratic(self._shifted_cov)
-        else:
-            variance = np.einsum("jm,jm->m", functions.loadings, sandwich.meat @ functions.loadings)
+        variance, *alone = self._variances(functions)
+        variance = floored_variances(variance, alone) if alone else variance
         undefined = variance < DEGENERATE * classical
         if sandwich.pinned is not None:
             undefined |= rests_on(sandwich.pinned, functions.loadings)
@@ -194,7 +216,7 @@ class LeastSquares(Inference):
     def df(self, functions: LinearFunctions) -> Any:
         if self.sandwich is None:
             return self.basis.df_resid
-        if self.sandwich.spectra is None and not self.sandwich.roots:
+        if not any(part.spectra for part in self.sandwich.parts):
             return self.sandwich.df
         return self._coefficient_df if functions.z is None else self._satterthwaite(functions)
 
@@ -203,10 +225,9 @@ class LeastSquares(Inference):
         return self._satterthwaite(LinearFunctions(self.basis))
 
     def _satterthwaite(self, functions: LinearFunctions) -> Array:
-        sandwich, count = self.sandwich, partial(satterthwaite_df, loadings=functions.loadings)
-        assert sandwich
-        df = count(sandwich.spectra) if sandwich.spectra else effective_df(sandwich, count)
-        return np.where(functions.squared_length > 0, df, sandwich.df)
+        assert self.sandwich
+        df = _least_df(self.sandwich, satterthwaite_df, functions.loadings)
+        return np.where(functions.squared_length > 0, df, self.sandwich.df)
 
     def _centre(self, functions: LinearFunctions) -> tuple[Array, Array]:
         """Each target's value and variance, NaN where the data do not determine it."""
@@ -284,15 +305,13 @@ class LeastSquares(Inference):
         if sandwich is None:
             f = departures @ departures / (count * self.residual_variance)
         else:
-            values, vectors = np.linalg.eigh(directions.T @ sandwich.meat @ directions)
+            values, vectors = np.linalg.eigh(self.meat_along(directions))
             moved = rests_on(sandwich.pinned, directions).any()
             if moved or values[0] < DEGENERATE * max(values[-1], self.residual_variance):
                 return undefined
             f = ((departures @ vectors) ** 2 / values).mean()
-            if sandwich.roots:
-                df = float(effective_df(sandwich, partial(hotelling_df, loadings=directions)))
-            elif sandwich.spectra is not None or sandwich.cosines:
-                wishart = hotelling_df(sandwich.spectra, directions) if sandwich.spectra else df
+            if sandwich.kind == "CR2" or sandwich.cosines or (sandwich.ways and df < FEW_CLUSTERS):
+                wishart = float(_least_df(sandwich, hotelling_df, directions))
                 if (df := wishart - count + 1) <= 0:
                     return undefined
                 f *= df / wishart
@@ -304,3 +323,8 @@ class LeastSquares(Inference):
         basis, first = self.basis, int(self.basis.centred)
         directions = np.eye(basis.rank if self.sandwich else 0)[:, first:]
         return self.wald(directions, basis.effects[first:])
+
+
+def _least_df(sandwich: Sandwich, of_cr2: Callable[[Spectra, Array], Any], loadings: Array) -> Any:
+    each = (of_cr2(part.spectra, loadings) if part.spectra else part.df for part in sandwich.parts)
+    return reduce(np.minimum, each)

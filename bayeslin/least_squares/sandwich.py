@@ -12,6 +12,7 @@ from bayeslin.design.rows import Block, Rows
 from bayeslin.least_squares.variance_function import Residuals, VarianceFunction, sample_residuals
 from bayeslin.moments.basis import Basis
 
+FEW_CLUSTERS = 50
 FULL_LEVERAGE = 1 - 1e-10
 DEGENERATE = 1e-13  # a robust variance this small beside the classical one is rounding noise
 
@@ -30,8 +31,12 @@ class Sandwich:
     residuals: Residuals | None = None  # a sample, until a variance function is wanted
     known_variance: VarianceFunction | None = None  # that function, in a loaded model
     periods: int | None = None  # of a panel, whose scores are summed within each
-    is_raised: bool = False  # whether two ways of clustering were raised to what each gives alone
-    roots: tuple[Array, ...] = ()  # under two ways, the `cluster_roots` of those that limit the df
+    ways: tuple["Sandwich", ...] = ()  # of two, each alone: they set the df, and a floor
+
+    @property
+    def parts(self) -> tuple["Sandwich", ...]:
+        """Those whose degrees of freedom limit its own."""
+        return self.ways or (self,)
 
     @property
     def cosines(self) -> bool:

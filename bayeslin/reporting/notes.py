@@ -14,9 +14,8 @@ from bayeslin.design.model_spec import Design
 from bayeslin.design.row_mask import ANY_CAUSE, SET_ASIDE
 from bayeslin.errors import counted, listed
 from bayeslin.io.columns import Level
-from bayeslin.least_squares.clusters import FEW_CLUSTERS
 from bayeslin.least_squares.inference import LeastSquares
-from bayeslin.least_squares.sandwich import Sandwich, rests_on
+from bayeslin.least_squares.sandwich import FEW_CLUSTERS, Sandwich, rests_on
 from bayeslin.moments.linear_functions import LinearFunctions
 from bayeslin.render.numbers import number, whole
 
@@ -105,7 +104,6 @@ def covariance_phrase(sandwich: Sandwich | None) -> str:
     if sandwich.clusters:
         clusters = " × ".join(map(whole, sandwich.clusters))
         df = "Satterthwaite df" if sandwich.kind == "CR2" else f"{sandwich.df:,} df"
-        df = ("effective df" if sandwich.roots else df) + ", raised" * sandwich.is_raised
         return f"{sandwich.kind} clustered standard errors ({clusters} clusters, {df})"
     if sandwich.periods:
         how = f"prewhitened, from {counted(sandwich.df, 'cosine')}"
@@ -130,8 +128,9 @@ def covariance_notes(names: Sequence[str], fit: LeastSquares) -> Iterator[str]:
         if sandwich.clusters
         else "a row of leverage 1, whose residual is 0"
     )
+    too_few = ", or on too few for CR1" * (sandwich.kind == "CR1")
     reasons = [
-        (pinned, f"it rests on {unit} whatever the noise"),
+        (pinned, f"it rests on {unit} whatever the noise{too_few}"),
         (lost & ~pinned, "its variance comes out as zero or less"),
     ]
     undefined = (
@@ -150,10 +149,10 @@ def covariance_notes(names: Sequence[str], fit: LeastSquares) -> Iterator[str]:
         )
     if not sandwich.clusters:
         return
-    if sandwich.is_raised:
+    if sandwich.ways and (raised := fit.is_raised(coefficients)).any():
         yield (
-            "The two-way formula left a coefficient under half the variance that one way of "
-            "clustering gives it. So the errors are raised, to no less than either way's own."
+            f"For {listed(np.array(names)[raised])}, the two-way formula gives under half the "
+            "variance of one way alone, so the error is the larger one-way error."
         )
     count, df = min(sandwich.clusters), fit.df(coefficients) * np.ones(len(names))
     least, few = df[~np.isnan(fit.se)].min(initial=np.inf), f"There are only {count} clusters"
@@ -163,17 +162,13 @@ def covariance_notes(names: Sequence[str], fit: LeastSquares) -> Iterator[str]:
         least < FEW_CLUSTERS / 5 or (count < FEW_CLUSTERS and least < np.inf)
     ):
         yield f"{few}. CR2 allows for that, with as few as {number(least, 2)} df."
-    elif sandwich.roots and least < np.inf:
-        yield (
-            "Each estimate's df is the effective number of clusters that it rests on, less 1. "
-            f"That leaves as few as {number(least, 2)} df."
-        )
     elif sandwich.df < count - 1:
-        why = "CR2 is for one way" if sandwich.clusters[1:] else "the model is too large for CR2"
-        yield f"{few}, and {why}. So CR1 has {sandwich.df} df, for its effective clusters."
+        yield (
+            f"{few}, and the model is too large for CR2. So CR1 has {sandwich.df} df, for its "
+            "effective clusters."
+        )
     elif sandwich.kind == "CR1" and count < FEW_CLUSTERS:
-        doubt = "may still" if sandwich.is_raised else "tend to"
-        yield f"{few}, so CR1 errors {doubt} be too small. CR2 allows for that, on one way."
+        yield f'{few}, so CR1 errors tend to be too small. se="CR2" allows for that.'
 
 
 def _lookalikes(label: str, levels: Sequence[Level]) -> Iterator[str]:

@@ -208,8 +208,9 @@ BASIS = Section(
     "coef_map constant aliased aliases column_errors",
 )
 DOMAIN = Section(Domain, "ranges leverage", ranges=Pairs())
+ONE_WAY = Section(Sandwich, "kind meat df clusters spectra")
 COVARIANCE = Section(
-    Sandwich, "kind meat df clusters lags pinned spectra periods raised=is_raised roots"
+    Sandwich, "kind meat df clusters lags pinned spectra periods ways", ways=Each(ONE_WAY)
 )
 VARIANCE = Section(VarianceFunction, "constant directions limits knots signs slopes df")
 
