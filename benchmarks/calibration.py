@@ -57,11 +57,14 @@ def sigma(random):
     return holds(bl.bayes(*random.normal(size=(2, 20))).noise_table().loc["sigma"], 1)
 
 
-@case("the posterior's R², n = 200, 20 columns, true value 0.1", 0.9)
-def r_squared(random):
-    X = random.normal(size=(200, 20))
-    post = bl.bayes(X, X[:, 0] / 3 + random.normal(size=200), draws=250)
-    return holds(post.noise_table().loc["r2"], 0.1)
+@case("the posterior's R², n = 200, 20 columns, true value 0.1", 0.92, 0.98, width=20, r2=0.1)
+@case("with one column, and 0.05", 0.92, 0.98, width=1, r2=0.05)
+@case("with 5 columns, and 0.8", 0.92, 0.98, width=5, r2=0.8)
+def r_squared(random, width, r2):
+    X = random.normal(size=(200, width))
+    signal = X[:, 0] / X[:, 0].std(ddof=1) * (r2 / (1 - r2)) ** 0.5
+    post = bl.bayes(X, signal + random.normal(size=200), draws=250)
+    return holds(post.noise_table().loc["r2"], r2)
 
 
 @case("ridge, one real slope among 10, n = 100", 0.9, width=10)

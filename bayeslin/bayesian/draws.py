@@ -7,6 +7,7 @@ import numpy as np
 
 from bayeslin.arrays import Array
 from bayeslin.bayesian.model import Model
+from bayeslin.bayesian.r_squared import unexplained_draws
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Draws:
         return np.asarray(coefficients)
 
     def fvu(self, model: Model) -> Array:
-        """σ²/var(y), at most 1, with a mean square for var(y) if the model is uncentred.
+        """1 − R²: see `r_squared`. Before the data, it is σ²/var(y), at most 1.
 
         Under other noise σ is only a scale. The noise variance is then what the draw's line leaves
         of the data, with σ's own relative uncertainty.
@@ -58,4 +59,6 @@ class Draws:
         squares = self.sigma**2 * max(basis.df_total, 1)
         if not model.specification.is_gaussian:
             squares = squares / squares.mean() * (basis.rss + np.vecdot(moved, moved))
-        return np.asarray(np.minimum(squares / (basis.tss or np.nan), 1))
+        if self.is_prior or not basis.tss:
+            return np.asarray(np.minimum(squares / (basis.tss or np.nan), 1))
+        return unexplained_draws(basis, moved, self.sigma, squares)

@@ -103,6 +103,16 @@ class PosteriorInference(Inference):
         return self._coefficients[1]
 
     @property
+    def fvu(self) -> float:
+        """The mean of the draws. No line leaves less than least squares does."""
+        least = self.basis.rss / (self.basis.tss or np.nan)
+        return float(np.maximum(self._fvu_draws.mean(), least))
+
+    @cached_property
+    def _fvu_draws(self) -> Array:
+        return self.draws.fvu(self.model)
+
+    @property
     def allowance(self) -> LeastSquares | None:
         """The least-squares fit whose robust errors it shares, if any."""
         return None
@@ -215,7 +225,7 @@ class PosteriorInference(Inference):
     def noise_estimates(self, level: float) -> dict[str, tuple[float, ...]]:
         """The mean, sd and interval of σ, R², 1 − R², and any parameter of the noise model."""
         describe, draws = partial(summarised, level=level), self.draws
-        rows = {"sigma": self.sigma_estimate(level), **self._r2_estimates(draws, level)}
+        rows = {"sigma": self.sigma_estimate(level), **self._r2_estimates(self._fvu_draws, level)}
         if draws.nu is not None:
             rows["nu"] = describe(draws.nu)
         if draws.gamma is not None:
@@ -223,8 +233,8 @@ class PosteriorInference(Inference):
             rows |= {f"log sigma: {name}": describe(values) for name, values in slopes}
         return rows
 
-    def _r2_estimates(self, draws: Draws, level: float) -> dict[str, tuple[float, ...]]:
-        _, sd, lower, upper = summarised(draws.fvu(self.model), level)
+    def _r2_estimates(self, fvu: Array, level: float) -> dict[str, tuple[float, ...]]:
+        _, sd, lower, upper = summarised(fvu, level)
         if self.model.is_mean_only:
             sd = lower = upper = np.nan
         return {"r2": (1 - self.fvu, sd, 1 - upper, 1 - lower), "fvu": (self.fvu, sd, lower, upper)}

@@ -107,8 +107,13 @@ class Dependence(ABC):
         """Those of the columns, the groups and the noise in the response's variance: (3, B).
 
         The first is the marginal R² of Nakagawa and Schielzeth, and with the second the
-        conditional.
+        conditional. Without groups, it is what the line explains of the rows, since the variance
+        of a persistent series is a poor guide to that of one stretch of it.
         """
+        if not self.factors:
+            moved = (delta[:, int(basis.centred) :] ** 2).sum(axis=1)
+            left = np.minimum((basis.rss + moved) / basis.tss, 1)
+            return np.array([1 - left, 0 * left, left])
         fixed = ((basis.effects + delta)[:, int(basis.centred) :] ** 2).sum(axis=1) / basis.df_total
         parts = np.array([fixed, self.between(x) * sigma**2, sigma**2 + 0 * fixed])
         return np.asarray(parts / parts.sum(axis=0))

@@ -7,7 +7,7 @@ import statsmodels.formula.api as smf
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import optimize, stats
 from scipy.special import logsumexp
 
 import bayeslin as bl
@@ -193,8 +193,28 @@ def test_draws_agree_with_the_exact_summaries(mtcars, terms):
     assert (np.abs(draws.mean() - posterior.coef) < 4 * posterior.sd / len(draws) ** 0.5).all()
     assert_allclose(draws.cov(), posterior.cov, rtol=0.04, atol=1e-4)
     assert posterior.r2 == pytest.approx(r2.mean(), abs=4 * r2.std() / len(r2) ** 0.5)
-    total = (mtcars.mpg**2).mean() if terms == "0 + wt" else mtcars.mpg.var()
-    assert_allclose(r2, np.maximum(1 - posterior.sigma_draws**2 / total, 0))
+
+
+@pytest.mark.parametrize(("width", "slope"), [(1, 0.12), (8, 0.2), (3, 2)])
+def test_the_interval_for_r2_is_that_of_the_noncentral_f(width, slope):
+    random, n = np.random.default_rng(0), 1000
+    X = random.normal(size=(n, width))
+    y = slope * X[:, 0] + random.normal(size=n)
+    f = bl.ols(X, y).f
+    signal = [
+        optimize.brentq(lambda s, p=p: stats.ncf.cdf(f, width, n - width - 1, s) - p, 0, 1e4)
+        for p in (0.975, 0.025)
+    ]
+    ends = np.divide(signal, np.add(signal, n - 1))
+    found = bl.bayes(X, y, priors="reference", draws=10_000).noise_table().loc["r2"]
+    assert_allclose([found.lower, found.upper], ends, atol=0.06 * np.ptp(ends))
+
+
+def test_r2_is_the_same_whether_effects_are_absorbed_or_written(mtcars):
+    each = ("mpg ~ wt + C(carb)", "mpg ~ wt | carb")
+    data = mtcars[mtcars.carb < 5]
+    found = (bl.bayes(f, data, priors="reference", draws=10_000).noise_table() for f in each)
+    assert_allclose(*(table.loc["r2"] for table in found), atol=0.005)
 
 
 def test_seeds_repeat(eight):

@@ -245,7 +245,8 @@ class DependentPosterior(PosteriorInference):
             name: (mean, *summarised(draws.spreads[name], level)[1:])
             for name, mean in self.spread_values.items()
         }
-        return {"sigma": self.sigma_estimate(level), **spreads, **self._r2_estimates(draws, level)}
+        r2 = self._r2_estimates(draws.fvu(self.model), level)
+        return {"sigma": self.sigma_estimate(level), **spreads, **r2}
 
     @cached_property
     def _typical(self) -> Array:

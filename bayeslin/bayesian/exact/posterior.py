@@ -17,6 +17,7 @@ from bayeslin.bayesian.loo import Loo
 from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.posterior import PosteriorInference
 from bayeslin.bayesian.priors import SigmaPrior
+from bayeslin.bayesian.r_squared import direction, mean_unexplained
 from bayeslin.design.rows import Rows
 from bayeslin.errors import BayeslinError
 from bayeslin.moments.basis import Basis
@@ -240,12 +241,14 @@ class Exact(PosteriorInference):
 
     @cached_property
     def fvu(self) -> float:
-        """The mean of σ²/var(y), at most 1. No line leaves less than least squares does."""
         basis = self.basis
-        if not basis.tss or self.model.is_point_mass:
-            return 0.0 if basis.tss else np.nan
-        shares = np.exp(2 * self.lattice.points) * max(basis.df_total, 1) / basis.tss
-        return max(float(self.lattice.weights @ np.minimum(shares, 1)), basis.rss / basis.tss)
+        if not basis.tss or self.model.is_point_mass or self.model.is_mean_only:
+            return super().fvu
+        sigma = np.exp(self.lattice.points)
+        means, variances = (each[:, : basis.rank] for each in self.rotation.given(sigma))
+        own = self.rotation.informed(direction(basis)[0])
+        mean = mean_unexplained(basis, sigma, self.lattice.weights, means, variances, own)
+        return max(mean, basis.rss / basis.tss)
 
     @property
     def log_evidence(self) -> float:

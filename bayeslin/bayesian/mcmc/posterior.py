@@ -111,11 +111,6 @@ class FromDraws(PosteriorInference):
         order = self.model.tail_order
         return mean if order > 1 else np.nan, sd if order > 2 else np.nan, lower, upper
 
-    @cached_property
-    def fvu(self) -> float:
-        least = self.basis.rss / (self.basis.tss or np.nan)
-        return float(np.maximum(self.draws.fvu(self.model).mean(), least))
-
 
 @dataclass(frozen=True, eq=False)
 class Sampled(FromDraws):
