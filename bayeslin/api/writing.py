@@ -8,6 +8,7 @@ from typing import Any, cast
 from bayeslin.analysis.effects import predictor
 from bayeslin.errors import BayeslinError, listed, require_choice, require_whole, unknown
 from bayeslin.foreign import naming_options
+from bayeslin.io.stored import is_a
 from bayeslin.render.document import Document
 from bayeslin.reporting.findings.sentences import Brief
 from bayeslin.reporting.names import columns_of, labelled_term, outcome
@@ -37,7 +38,8 @@ def report(
     """
     if not isinstance(result, Result | Comparison | Mapping):
         raise BayeslinError(
-            f"report takes a result of ols, bayes, ridge or compare, not a {type(result).__name__}."
+            f"report takes a fit or a comparison, not a {type(result).__name__}."
+            + " Report its .fit." * hasattr(result, "fit")
         )
     from bayeslin.render.files import check_suffix, require_not_read, write_document
     from bayeslin.reporting.report import captioned_estimates, report_parts, several_parts
@@ -50,7 +52,9 @@ def report(
     for name in (name for name in _with_stored(labels, models) if name not in known):
         raise unknown("column", name, known)
     if focus is not None:
-        focus = predictor(next((d for d in designs if focus in columns_of(d)), designs[0]), focus)
+        design = next((d for d in designs if focus in columns_of(d)), designs[0])
+        lagged = {name: lag.of for lag in design.formula.lags for name in (lag.name, lag.of)}
+        focus = lagged.get(str(focus)) or predictor(design, focus)
     brief = Brief(focus, _with_stored(labels, models), randomized)
     if isinstance(result, Mapping):
         grid = table(result, labels=labels)._grid
@@ -104,7 +108,12 @@ def table(
         None if decimals is None else require_whole("decimals", decimals, 0, 15),
         tuple(sorted(levels, reverse=True)),
     )
-    if hasattr(frame := cast(Any, models), "iterrows"):
+    frame = cast(Any, models)
+    if is_a(frame, "pandas", "Series"):  # one estimate
+        frame = frame.to_frame(frame.name or "").T
+    if hasattr(frame, "iterrows"):
+        if level != 0.95:
+            raise BayeslinError("This table holds its intervals. Pass level= to what made it.")
         if terms or drop or stats or rows:
             raise BayeslinError("For a DataFrame, choose its rows and columns with pandas first.")
         is_of_terms = bool({"f", "chi2", "bayes_factor"} & set(frame.columns))
@@ -114,7 +123,7 @@ def table(
             else labels or {}
         )
         index = frame.index.to_frame().to_numpy(object).tolist()
-        columns = {str(name): column.to_numpy() for name, column in frame.items()}
+        columns = {name: column.to_numpy() for name, column in frame.items()}
         names = [(labels or {}).get(name, name) for name in frame.index.names]
         return ModelTable(of_frame(index, columns, names, style, caption))
     shown, below = (None if each is None else _listing(each) for each in (terms, stats))

@@ -89,9 +89,9 @@ _reading = _all(
         help="No line names the columns: they are V1, V2...",
     ),
 )
+_survey = click.option("--sampling-weights", metavar="COLUMN", help="A survey's weights.")
 _rows = _all(
     click.option("--weights", metavar="COLUMN", help="Precision weights."),
-    click.option("--sampling-weights", metavar="COLUMN", help="A survey's weights."),
     click.option("--counts", metavar="COLUMN", help="How often each row occurs."),
     click.option("--missing", type=click.Choice(["drop", "raise"]), help="[default: drop]"),
 )
@@ -137,7 +137,7 @@ _model = _all(
     click.option("--ml", is_flag=True, default=None, help="For mixed and gls: ML, not REML."),
     click.option("--noise-scale", help="Terms on which the spread depends, such as '~ x'."),
     _drawing,
-    click.option("--penalty", type=float, help="For ridge.  [default: chosen by leave-one-out]"),
+    click.option("--penalty", help="For ridge: a number, or loo.  [default: loo]"),
 )
 
 
@@ -157,6 +157,7 @@ def _file(path: str, options: dict[str, Any]) -> Any:
 @_checking
 @_writing
 @_model
+@_survey
 @_rows
 @_reading
 def fit(
@@ -207,6 +208,8 @@ def _estimator(method: str, options: dict[str, Any]) -> Callable[[str, Any], Any
         raise BayeslinError(
             f"--{min(refused).replace('_', '-')} does not apply to --method {method}."
         )
+    with suppress(KeyError, ValueError):
+        options["penalty"] = float(options["penalty"])
     if "sigma" in options:
         options["sigma"] = priors.read_prior(options["sigma"])
     return partial(getattr(bl, "compare" if method == "both" else method), **options)
@@ -224,11 +227,20 @@ def _estimator(method: str, options: dict[str, Any]) -> Callable[[str, Any], Any
 @click.option("--order", metavar="COLUMN", help="Predict each fold from earlier times alone.")
 @click.option("--panel", metavar="COLUMN", help="Each row's series, for lags.")
 @click.option("--seed", type=int, help="[default: 0]")
+@_checking
 @_writing
+@_survey
 @_rows
 @_reading
 def degree(
-    file: str, formula: str, column: str, as_json: bool, report: str, save: str, **options: Any
+    file: str,
+    formula: str,
+    column: str,
+    check: bool,
+    as_json: bool,
+    report: str,
+    save: str,
+    **options: Any,
 ) -> None:
     """Choose the degree of a polynomial in COLUMN by cross-validation."""
     from bayeslin.cli import output
@@ -238,7 +250,7 @@ def degree(
         options["folds"] = int(options["folds"])
     output.require_writable(data, report, save)
     result = bl.select_degree(formula, data, column, **options)
-    output.deliver(result, result.fit, None, as_json, report, save)
+    output.deliver(result, result.fit, result.fit.check() if check else None, as_json, report, save)
 
 
 @main.command()
@@ -264,8 +276,6 @@ def average(
     from bayeslin.cli import output, priors
 
     data = _file(file, options)
-    if options.pop("sampling_weights", None):
-        raise BayeslinError("--sampling-weights does not apply to an average over models.")
     if options.get("priors", "jzs") != "jzs":
         options["priors"] = priors.read_prior(options["priors"])
     output.require_writable(data, report, save)
@@ -285,6 +295,7 @@ def average(
 @click.option("--randomized", is_flag=True, help="Leave out the sentence on causes.")
 @click.option("--method", type=click.Choice(list(_OPTIONS)), default="ols", show_default=True)
 @_model
+@_survey
 @_rows
 @_reading
 def report(

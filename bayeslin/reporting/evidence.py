@@ -100,7 +100,17 @@ class GPriorDescription(PosteriorDescription):
                 + why
                 * bool(fit.basis.n >= MANY_ROWS and (logs[at] < 0).any())
             )
-        if (at := high & (logs <= -TELLING)).any():
+        against = high & (logs <= -TELLING)
+        shared = against & (len(names) > 1)
+        shared[shared] = [
+            posterior.terms.inflation(j) > 10 for j in np.flatnonzero(shared).tolist()
+        ]
+        if shared.any():
+            yield (
+                f"For {each(shared)}, the Bayes factor is against the term, but other terms can "
+                "stand in for it. That is no evidence that all of them can go."
+            )
+        if (at := against & ~shared).any():
             yield (
                 f"For {each(at)}, there is evidence of no effect, against effects of the size that "
                 "the prior expects. A p-value alone cannot show that."

@@ -75,6 +75,7 @@ def columns_of(design: Design) -> list[str]:
     """All that can be given a label."""
     formula = design.formula
     own = [*formula.predictors, *formula.grouping_columns, design.response]
+    own += [lag.of for lag in formula.lags]
     return [*(design.array_names or ()), *own, *variables(*filter(None, [formula.response]))]
 
 
@@ -89,17 +90,21 @@ def spoken(design: Design, labels: Mapping[str, str]) -> dict[str, str]:
     """The labels, with words for each lag and difference, for use in sentences."""
     words, formula = dict(labels), design.formula
     for lag in formula.lags:
-        when = f"{counted(abs(lag.steps), 'step')} {'earlier' if lag.steps > 0 else 'later'}"
-        words.setdefault(lag.label, f"{labels.get(lag.of, lag.of)} {when}")
+        words.setdefault(lag.label, f"{labels.get(lag.of, lag.of)} {_when(lag.steps)}")
         words.setdefault(lag.name, words[lag.label])
     for each in (node for item in formula.expressions for node in walk(item)):
-        if isinstance(each, Call) and each.label.startswith("diff("):
+        if isinstance(each, Call) and each.label.startswith(("diff(", "lag(diff(")):
             now, before = ([getattr(n, "steps", 0) for n in walk(a)] for a in each.arguments)
             steps = f"{max(before) - max(now)}-step ".removeprefix("1-step ")
-            words.setdefault(
-                each.label, f"the {steps}change in {labelled(each.arguments[0], words)}"
-            )
+            text = labelled(each.arguments[0], words)
+            if each.label.startswith("lag(") and isinstance(each.arguments[0], Call):
+                text += f" {_when(max(now, key=abs))}"
+            words.setdefault(each.label, f"the {steps}change in {text}")
     return words
+
+
+def _when(steps: int) -> str:
+    return f"{counted(abs(steps), 'step')} {'earlier' if steps > 0 else 'later'}"
 
 
 def labelled_terms(design: Design, labels: Mapping[str, str]) -> dict[str, str]:

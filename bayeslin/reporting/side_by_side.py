@@ -1,6 +1,6 @@
 """Several models in one table."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -99,7 +99,7 @@ def side_by_side(
         *_extra(extra, len(fits)),
         *([labelled_spread(t, labels), *row] for t, *row in _statistics(fits, stats, style)),
     ]
-    note = " ".join(_notes(models, style))
+    note = " ".join([*_notes(models, style), *_statistic_notes(models, stats or ["r2"])])
     return Grid(["", *models], rows + footer, caption, note, rules=[len(rows)])
 
 
@@ -207,10 +207,6 @@ def _notes(models: Models, style: Style) -> Iterator[str]:
     for weighting in filter(None, dict.fromkeys(model.weighting() for model in models.values())):
         users = listed(name for name, model in models.items() if model.weighting() == weighting)
         yield f"{weighting[0].upper()}{weighting[1:]} were used for {users}."
-    if uncentred := [name for name, model in models.items() if not model.regression.basis.has_mean]:
-        yield f"R² is uncentred for {listed(uncentred)}."
-    if marginal := [name for name, model in models.items() if model.groups()]:
-        yield f"R² is marginal, without the group effects, for {listed(marginal)}."
     if any(len(model.inference.dropped) for model in models.values()):
         yield "NaN for an estimate marks a column that is aliased with others."
     known = (model.regression.coefficients(level) for model in models.values())
@@ -218,9 +214,26 @@ def _notes(models: Models, style: Style) -> Iterator[str]:
         yield "NaN in brackets marks what the data leave undefined. The fit's notes say why."
 
 
+def _statistic_notes(models: Models, stats: Sequence[str]) -> Iterator[str]:
+    def those(test: Callable[[Description[Inference]], object]) -> str:
+        return listed(name for name, model in models.items() if test(model))
+
+    if {"r2", "adj_r2", "fvu"} & set(stats):
+        if uncentred := those(lambda model: not model.regression.basis.has_mean):
+            yield f"R² is uncentred for {uncentred}."
+        if marginal := those(lambda model: model.groups()):
+            yield f"R² is marginal, without the group effects, for {marginal}."
+    restricted = those(lambda model: getattr(model.inference, "restricted", False))
+    if restricted and {"loglik", "aic", "bic"} & set(stats):
+        yield (
+            f"The likelihood is restricted (REML) for {restricted}, so it compares only REML fits "
+            'with the same fixed terms. To compare others, fit with method="ml".'
+        )
+
+
 def of_frame(
     index: Sequence[Sequence[object]],
-    columns: Mapping[str, Array],
+    columns: Mapping[Any, Array],
     names: Sequence[object],
     style: Style,
     caption: str,
@@ -241,9 +254,12 @@ def of_frame(
             return whole(value)
         return probability(value) if name == "prob_sign" else style.number(value)
 
-    texts = [[cell(name, value) for value in values.tolist()] for name, values in columns.items()]
+    paths = [list(map(str, name if isinstance(name, tuple) else [name])) for name in columns]
+    each = zip(paths, columns.values(), strict=True)
+    texts = [[cell(path[-1], value) for value in values.tolist()] for path, values in each]
     rows = [[*map(str, keys), *row] for keys, *row in zip(index, *texts, strict=True)]
-    header = [*(str(name or "") for name in names), *(known.get(name, name) for name in columns)]
+    header = [str(name or "") for name in names]
+    header += [": ".join([*above, known.get(name, name)]) for *above, name in paths]
     return Grid(header, rows, caption, _key(style) * ("p" in columns))
 
 

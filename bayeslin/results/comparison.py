@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from bayeslin.analysis.prior_influence.differences import Differences
 from bayeslin.errors import BayeslinError
+from bayeslin.foreign import UnknownMember
 from bayeslin.moments.inference import Inference
 from bayeslin.render.document import Document, Paragraph
 from bayeslin.render.text import encodable, printable
@@ -36,6 +37,15 @@ class Comparison(Printable):
 
     ols: Fit
     bayes: Posterior
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> object:
+            holders = {"ols": Fit, "bayes": Posterior}.items()
+            own = [f".{side}.{name}" for side, kind in holders if hasattr(kind, name)]
+            if own and not name.startswith("_"):
+                raise UnknownMember(f"A comparison holds two fits. Use {' or '.join(own)}.")
+            return object.__getattribute__(self, name)
 
     @property
     def formula(self) -> str:

@@ -89,3 +89,17 @@ def test_a_wide_table_compiles_with_booktabs_alone(mtcars, tmp_path):
     (tmp_path / "page.tex").write_text(page)
     words = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "page.tex"]
     assert subprocess.run(words, cwd=tmp_path, capture_output=True, check=False).returncode == 0
+
+
+def test_a_restricted_likelihood_is_marked(mtcars):
+    fits = [bl.mixed("mpg ~ wt + (1 | cyl)", mtcars, method=each) for each in ("reml", "ml")]
+    text = " ".join(str(bl.table(fits, stats=["aic"])).split())
+    assert "restricted (REML) for (1), so" in text and "R²" not in text
+
+
+def test_tables_of_one_estimate_and_of_group_effects(mtcars, rows):
+    fit = bl.mixed("mpg ~ wt + (wt | cyl)", mtcars)
+    assert rows(fit.slope("wt"), decimals=3)["wt"][0] == f"{fit.coef['wt']:.3f}"
+    assert rows(fit.group_effects())["cyl"][:2] == ["Intercept: Estimate", "Intercept: Std. error"]
+    with pytest.raises(bl.BayeslinError, match="level= to what made it"):
+        bl.table(fit.slope("wt"), level=0.9)

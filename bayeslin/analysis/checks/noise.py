@@ -34,7 +34,7 @@ def constant_variance(regression: AnyRegression, sums: ResidualSums, fit: Infere
     elif fit.se_kind != "classical":
         remedy = f"The {fit.se_kind} standard errors allow for this."
         finding = partial(finding, is_allowed_for=True)
-    elif regression.basis.absorbed_df:
+    elif regression.basis.absorbed_df and not fit.dependence:
         remedy = 'Use cluster= or se="HC1", or weights if the variances are known.'
     elif not fit.could_model_noise:
         remedy = "Transform the response, or give weights if the variances are known."
@@ -142,9 +142,10 @@ def autocorrelation(
         unit = roles["panel"] or "g"
         remedy = f'Use bl.mixed with (1 | {unit}), bl.gls(noise="ar1"), or cluster={unit!r}.'
     if fit.dependence:
+        has_no_slopes = bool(fit.dependence.factors and not regression.design.formula.varying)
         remedy = (
             f"That is beyond the model's {fit.dependence.kind}. Add terms for what is left"
-            + ", such as a slope in time for each group" * bool(fit.dependence.factors)
+            + ", such as a slope in time for each group" * has_no_slopes
             + ', or use bl.ols with cluster= or se="HAC".'
         )
     if trends:

@@ -39,6 +39,12 @@ def resemblance(regression: AnyRegression, observed: Array, replicates: Array) -
     size = float(gaps.max() / (real[-1] or np.nan))
     finding = partial(Finding, "predictive check", size=size, p=float(2 * tail.min()))
     finding = partial(finding, is_of_predictions=not off[[2, 5]].any())
+    if not off.any() and (missed := (tail == 0) & (gaps > 0.2 * real[-1])).any():
+        return finding(
+            False,
+            f"No data drawn from the model match the response's {listed(_STATISTICS[missed])}, "
+            "though the gap is under four of their standard deviations.",
+        )
     if not off.any():
         return finding(
             False, "Data drawn from the model come near the response's centre and range."
@@ -63,13 +69,16 @@ def coverage(regression: AnyRegression, block: Block, observed: Array) -> Findin
     held, worst, p = {}, 0.0, 1.0
     for level in (0.5, 0.95):
         lower, upper = predict_block(regression, block, level)[0][3:]
-        held[level] = np.average((lower <= observed) & (observed <= upper), weights=block.shares)
+        if not (weights := block.shares * ~np.isnan(lower)).any():
+            return Finding("interval coverage", False, "Not tested, since no row has an interval.")
+        held[level] = np.average((lower <= observed) & (observed <= upper), weights=weights)
         # For a row that was fitted with leverage h, an interval is √((1 + h)/(1 − h)) too wide.
         h = regression.basis.full_rank / regression.basis.n
         generous = 2 * ndtr(ndtri((1 + level) / 2) * np.sqrt((1 + h) / (1 - h))) - 1 - level
         miss = max(level - held[level], held[level] - level - generous)
         if miss > 0.1 * (1 - level) + 0.015:
-            z = (miss - 0.5 / len(block)) / np.sqrt(level * (1 - level) / len(block))
+            count = np.count_nonzero(weights)
+            z = (miss - 0.5 / count) / np.sqrt(level * (1 - level) / count)
             worst, p = max(worst, float(miss)), min(p, 4 * float(ndtr(-z)))
     finding = partial(Finding, "interval coverage", size=worst, p=p, is_of_predictions=True)
     shares = (

@@ -60,6 +60,8 @@ def influential_rows(regression: AnyRegression, sums: ResidualSums, fit: Inferen
         )
         if has_outlier and outlier.position not in {row.position for row in heavy}:
             message += f" {stray}"
+        if max(row.q @ row.q for row in heavy) > 0.5:  # the line goes to such a row
+            student = " See what changes without them. Student-t noise is no help with such rows."
         return finding(True, message, look + student)
     if (
         not basis.absorbed_df

@@ -63,6 +63,12 @@ class Terms:
             )
         return self.names.index(name)
 
+    def inflation(self, term: int) -> float:
+        """The greatest variance inflation of any combination of a term's columns."""
+        own, others = (span(self.columns[:, at]) for at in (self.owner == term, self.owner != term))
+        shared = np.linalg.svd(others.T @ own, compute_uv=False).max(initial=0)
+        return float(1 / max(1 - shared**2, 1e-300))
+
     def added(self, term: int) -> Array:
         """Orthonormal directions in θ that a term adds to all the others."""
         own, others = self.columns[:, self.owner == term], span(self.columns[:, self.owner != term])

@@ -145,7 +145,7 @@ def shortened(text: str, width: int, lines: int = 1) -> str:
 def label(panel: Axes, x: str = "", y: str = "", title: str = "") -> None:
     wide, tall = (int(13 * side / panel.figure.dpi) + 4 for side in panel.bbox.size)  # in letters
     panel.set_xlabel(shortened(x, wide, 2), fontsize=9, **LITERAL)
-    panel.set_ylabel(shortened(y, tall), fontsize=9, **LITERAL)
+    panel.set_ylabel(shortened(y, tall, 2), fontsize=9, **LITERAL)
     panel.set_title(shortened(title, wide, 2), fontsize=9, y=1, **LITERAL)
 
 

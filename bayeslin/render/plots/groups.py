@@ -28,7 +28,6 @@ MOST_NAMED = 30
 def group_lines(
     x: Array | Sequence[str],
     lines: Array,
-    average: Array,
     points: tuple[Array | Sequence[str], Array],
     names: tuple[str, str, str],
     ax: Target = None,
@@ -42,9 +41,11 @@ def group_lines(
         axes.set_xticks(at, [shortened(str(level), 70 // len(at) + 1) for level in x], **LITERAL)
     scatter(axes, held, points[1])
     axes.plot(at, lines.T, color=BLUE, linewidth=0.8, alpha=min(0.7, 4 / len(lines) ** 0.5))
-    (mean,) = axes.plot(at, average, color=RED, linewidth=2.2)
+    (mean,) = axes.plot(at, np.nanmean(lines, axis=0), color=RED, linewidth=2.2)
     label(axes, *names[:2])
-    sheet.legend({f"Each {names[2]}": Line2D([], [], color=BLUE, linewidth=0.8), "Average": mean})
+    sheet.legend(
+        {f"Each {names[2]}": Line2D([], [], color=BLUE, linewidth=0.8), "Their average": mean}
+    )
     return sheet.figure
 
 

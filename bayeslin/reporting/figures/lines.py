@@ -140,7 +140,7 @@ def group_lines(fits: Regressions, level: float, ax: Any) -> "Figure":
     )
     shown = f" ({len(codes)} of {count:,})" * (len(codes) < count)
     titles = name, design.response, factors[f].grouping.name + shown
-    return plots.group_lines(panel.x, lines, panel.fits[""].value, points, titles, ax)
+    return plots.group_lines(panel.x, lines, points, titles, ax)
 
 
 def differences(design: Design) -> dict[str, tuple[str, str]]:

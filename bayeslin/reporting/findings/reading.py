@@ -1,6 +1,7 @@
 """The differences in the response that a fit estimates, with words for what each compares."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -105,11 +106,21 @@ def _highest(design: Design) -> Iterator[tuple[Product, tuple[str, ...]]]:
     """The products whose coefficients can be read alone, each with its columns."""
     products = () if design.array_names else design.products
     columns = [tuple(variables(*(piece.factor for piece in p.pieces))) for p in products]
-    for each, own in zip(products, columns, strict=True):
-        is_single = len(each.pieces) == 1
-        rivals = (set(own) & set(c) if is_single else set(own) <= set(c) for c in columns)
+    held = [{name for piece in p.pieces for name in _quantities(piece.factor)} for p in products]
+    for each, own, mine in zip(products, columns, held, strict=True):
+        rivals = (mine & other if len(each.pieces) == 1 else mine <= other for other in held)
         if sum(map(bool, rivals)) == 1:
             yield each, own
+
+
+def _quantities(factor: Expression) -> list[str]:
+    """Its columns, except that a difference can change while its earlier value stays."""
+    names = variables(factor)
+    return [" - ".join(names)] if _is_difference(factor.label) else names
+
+
+def _is_difference(label: str) -> bool:
+    return re.search(r"\bdiff\(", label) is not None
 
 
 def _ends(estimates: Estimates, j: int, size: float) -> tuple[float, float, float]:
@@ -194,17 +205,20 @@ class Reader:
         design, doubts, sound = self.regression.design, self.fit.doubtful(), self.is_determined
         estimates, found = self.regression.coefficients(LEVEL), dict[int, Claim]()
         of_lags = {lag.name: lag.of for lag in design.formula.lags}
-        lagged: dict[tuple[str, float], dict[int, str]] = {}
+        steps = {lag.name: lag.steps for lag in design.formula.lags}
+        lagged: dict[tuple[str, float, int], dict[int, str]] = {}
         for j, columns, where, of, size in (
             each for each in self._coefficients() if sound[each[0]]
         ):
             bases = tuple(dict.fromkeys(of_lags.get(name, name) for name in columns))
-            if len(columns) == 1 and bases[0] in of_lags.values():
-                lagged.setdefault((bases[0], size), {})[j] = where * (columns == bases)
+            is_plain = len(columns) == 1 or (_is_difference(design.names[j]) and not of)
+            if is_plain and len(bases) == 1 and bases[0] in of_lags.values():
+                gap = int(np.ptp([steps.get(name, 0) for name in columns]))
+                lagged.setdefault((bases[0], size, gap), {})[j] = where * (bases[0] in columns)
                 where += ", with its earlier values held fixed" * (columns == bases)
             found[j] = Claim(bases, where, *_ends(estimates, j, size), of, doubts.get(j, ""))
         sums = []
-        for (base, size), each in lagged.items():
+        for (base, size, _), each in lagged.items():
             if len(each) > 1 and (where := max(each.values())):
                 total = self._sum(design.column_of(np.array(list(each))), 1.0)
                 sums.append(
@@ -335,6 +349,7 @@ class Reader:
             for term in design.formula.terms
             if len(term) == 1
         )
+        is_curved &= not any(lag.of == name for lag in design.formula.lags)  # they would stay put
         if not is_curved or design.kinds[name] != "number" or effects.factor_levels(design, name):
             return {}
         sample = sample_rows(self.regression, "A curve's slopes")
@@ -343,7 +358,9 @@ class Reader:
         values = list(dict.fromkeys(ends.round(places).tolist()))
         # Without an interaction every row has the same slope there, so a sample will do.
         is_alone = all(each == [name] for each in terms)
-        return self._parts(name, name, values, "", sample if is_alone else None)
+        parts = self._parts(name, name, values, "", sample if is_alone else None)
+        slopes = [part.value for part in parts.values()]
+        return {} if len(slopes) > 1 and math.isclose(*slopes, rel_tol=1e-6) else parts
 
     def _changes(
         self, name: str, at: Mapping[str, Sequence[Any]], grid: Block | None = None

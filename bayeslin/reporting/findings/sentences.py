@@ -91,6 +91,7 @@ def findings(fit: Description[Inference], brief: Brief) -> list[str]:
             f"{listed(labelled_terms(design, labels)[t] for t in named)}, because some columns "
             "repeat others. Those in the table depend on which were left out."
         )
+    response += " less its offset" * bool(design.formula.offsets)
     if fit.groups():
         terms, groups, noise = regression.inference.shares
         sentences.append(
