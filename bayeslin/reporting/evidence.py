@@ -10,7 +10,7 @@ from bayeslin.analysis.regression import Regression
 from bayeslin.arrays import Array
 from bayeslin.bayesian.g_priors.averaging import Average
 from bayeslin.bayesian.g_priors.posterior import GPosterior
-from bayeslin.bayesian.g_priors.subsets import WIDEST_ERROR
+from bayeslin.bayesian.g_priors.search import WIDEST_ERROR
 from bayeslin.errors import counted, listed
 from bayeslin.least_squares.inference import LeastSquares
 from bayeslin.render import plots
@@ -217,7 +217,8 @@ class AverageDescription(GPriorDescription):
         if (error := average.models.error) > WIDEST_ERROR:
             yield Alarm(
                 f"The search over models has not converged: an inclusion has an error of "
-                f"{error:.2f}. Use fewer terms, or hold some in with keep=."
+                f"{error:.3f}, and the aim is under {WIDEST_ERROR}. Use fewer terms, or hold some "
+                "in with keep=."
             )
 
 

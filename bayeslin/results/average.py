@@ -35,7 +35,8 @@ class AveragedPosterior(Posterior):
     def models(self) -> DataFrame:
         """Best first: whether each term is in, the `probability`, and the `log_bayes_factor`.
 
-        That is against the model with no terms.
+        That is against the model with no terms. If the models were sampled and a term is a factor,
+        only the best 200 have it.
         """
         included, logs, factors, _ = self._average.models
         order = np.argsort(-logs, stable=True)

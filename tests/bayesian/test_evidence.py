@@ -184,6 +184,17 @@ def test_sampled_models_agree_with_the_list(monkeypatch):
         bl.average(formula, CARS)
 
 
+def test_sampled_models_with_factors_agree_with_the_list(monkeypatch):
+    formula = "mpg ~ wt * C(am) + hp + C(cyl) + qsec + C(gear)"
+    listed = bl.average(formula, CARS, draws=50)
+    monkeypatch.setattr(averaging, "MOST_LISTED_WITH_FACTORS", 10)
+    found = bl.average(formula, CARS, draws=50)
+    assert "sampling" in str(found)
+    np.testing.assert_allclose(found.inclusion, listed.inclusion, atol=0.03)
+    best = found.models[:3].merge(listed.models, on=list(found.inclusion.index))
+    np.testing.assert_allclose(best.log_bayes_factor_x, best.log_bayes_factor_y)
+
+
 def test_a_million_rows_overflow_nothing_and_tell_no_effect_from_no_evidence():
     x, z, w, noise = np.random.default_rng(0).normal(size=(4, 10**6))
     noise -= z * (z @ noise) / (z @ z)

@@ -12,12 +12,14 @@ from bayeslin.arrays import Array
 from bayeslin.bayesian.g_priors import subsets
 from bayeslin.bayesian.g_priors.integration import CELLS, integrate, normalised
 from bayeslin.bayesian.g_priors.posterior import GPosterior, Moments
+from bayeslin.bayesian.g_priors.search import GivenScales, sampled
 from bayeslin.bayesian.g_priors.subsets import Numeric, log_model_prior
 from bayeslin.moments.linear_functions import LinearFunctions
 from bayeslin.parallel import portions
 
 MOST_LISTED = 1 << 20
 MOST_LISTED_WITH_FACTORS = 1 << 12  # each of which takes an integral in several dimensions
+MOST_INTEGRATED = 200  # of sampled models with factors, the likeliest, which get a Bayes factor
 MOST_AVERAGED = 50_000  # models whose own moments are worked out
 
 
@@ -43,38 +45,39 @@ class Average(GPosterior):
 
     @cached_property
     def models(self) -> Models:
-        numeric, known = self._numeric, dict[bytes, float]()
-
-        def log_factors(models: Array) -> Array:
-            if numeric:
-                each = (numeric.log_factors(models[at]) for at in self._portions(len(models)))
-                return np.concatenate(list(each))
-            for model in models:
-                if model.tobytes() not in known:
-                    nodes = integrate(list(self.blocks(model)), self.data)
-                    known[model.tobytes()] = nodes.log_factor
-            return np.array([known[model.tobytes()] for model in models])
-
-        def log_prior(models: Array) -> Array:
-            return log_model_prior(models, self.kept, self.model_prior)
-
+        numeric = self._numeric
         limit = MOST_LISTED if numeric else MOST_LISTED_WITH_FACTORS
         if (included := subsets.enumerated(self.terms, self.kept, limit)) is None:
-            included, shares, error = subsets.sampled(
-                self.terms,
-                self.kept,
-                lambda models: log_factors(models) + log_prior(models),
-                self.sampling.seed,
-                rounds=6,
-            )
-            return Models(included, np.log(shares), log_factors(included), max(error, 1e-300))
+            return self._sampled_models()
         if numeric:
             factors = numeric.log_factors(included, numeric.left_by_all(self.kept))
         else:
-            factors = log_factors(included)
-        logs = factors + log_prior(included)
+            factors = self._evidence(included)
+        logs = factors + log_model_prior(included, self.kept, self.model_prior)
         logs -= logs.max()
         return Models(included, logs - normalised(logs)[1], factors, 0.0)
+
+    def _evidence(self, models: Array) -> Array:
+        """Each model's log Bayes factor, against the model with no terms."""
+        if numeric := self._numeric:
+            each = (numeric.log_factors(models[at]) for at in self._portions(len(models)))
+            return np.concatenate(list(each))
+        return np.array([integrate(list(self.blocks(m)), self.data).log_factor for m in models])
+
+    def _sampled_models(self) -> Models:
+        given = None if self._numeric else GivenScales(self.terms, self.data, self.prior)
+
+        def log_posterior(models: Array, log_g: Array) -> Array:
+            own = given.log_joint(models, log_g) if given else self._evidence(models)
+            return np.asarray(own + log_model_prior(models, self.kept, self.model_prior))
+
+        included, shares, error = sampled(
+            self.terms, self.kept, log_posterior, given.count if given else 0, self.sampling.seed
+        )
+        factors, best = np.full(len(shares), np.nan), np.argsort(-shares, stable=True)
+        best = best[:MOST_INTEGRATED] if given else best
+        factors[best] = self._evidence(included[best])
+        return Models(included, np.log(shares), factors, max(error, 1e-300))
 
     def _portions(self, count: int) -> list[slice]:
         return portions(count, CELLS // (len(self.terms.owner) ** 2 + 400) + 1)

@@ -1,6 +1,5 @@
-"""Subsets of the terms: list them or sample them, and find the evidence for many at once."""
+"""Subsets of the terms: list them, and find the evidence for many at once."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,8 +12,6 @@ from bayeslin.bayesian.g_priors.terms import Terms
 from bayeslin.bayesian.priors import JZS
 from bayeslin.parallel import ordered_map, portions
 
-CHAINS = 32
-WIDEST_ERROR = 0.01  # of a sampled probability of inclusion
 _Z = np.linspace(-4, 4, 65)
 
 
@@ -101,34 +98,3 @@ class Numeric:
 
         found = np.concatenate(list(ordered_map(work, portions(len(models), 1024))))
         return np.where(models.any(axis=1), found, 0.0)
-
-
-def sampled(
-    terms: Terms, kept: Array, log_posterior: Callable[[Array], Array], seed: int, rounds: int
-) -> tuple[Array, Array, float]:
-    """Metropolis chains that add, drop or swap terms: the models seen, their shares, and the error.
-
-    Chains start from the smallest model and from the largest. Each round is twice as long as the
-    last, which it discards, until the chains agree on every term's probability of inclusion.
-    """
-    random, free, chains = np.random.default_rng(seed), np.flatnonzero(~kept), np.arange(CHAINS)
-    models = kept | (chains[:, None] % 2 == 0)
-    logs = log_posterior(models)
-    for steps in 10 * len(free) * 2 ** np.arange(rounds):
-        visited = np.empty((steps, *models.shape), bool)
-        for step in range(steps):
-            moved, (first, second) = models.copy(), random.choice(free, (2, CHAINS))
-            moved[chains, first] ^= True
-            moved[chains, second] ^= random.random(CHAINS) < 0.3
-            at = np.flatnonzero(~(moved @ terms.margins & ~moved).any(axis=1))
-            found = log_posterior(moved[at]) if len(at) else np.empty(0)
-            accepted = found - logs[at] > -random.exponential(size=len(at))
-            models[at[accepted]], logs[at[accepted]] = moved[at[accepted]], found[accepted]
-            visited[step] = models
-        error = float(visited.mean(axis=0).std(axis=0, ddof=1).max() / CHAINS**0.5)
-        if error < WIDEST_ERROR and steps > 10 * len(free):
-            break
-    packed = np.packbits(visited.reshape(-1, len(kept)), axis=1)
-    keys = packed.view(f"V{packed.shape[1]}").ravel()
-    _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
-    return visited.reshape(-1, len(kept))[firsts], counts / counts.sum(), error
