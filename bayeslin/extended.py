@@ -20,39 +20,39 @@ class Extended:
     low: Any
 
     @classmethod
-    def of(cls, values: Any) -> "Extended":
+    def of(cls, values: Any) -> Extended:
         return cls(values, values * 0.0)
 
     @property
-    def T(self) -> "Extended":
+    def T(self) -> Extended:
         return Extended(self.high.T, self.low.T)
 
-    def __getitem__(self, key: Any) -> "Extended":
+    def __getitem__(self, key: Any) -> Extended:
         return Extended(self.high[key], self.low[key])
 
-    def __setitem__(self, key: Any, value: "Extended") -> None:
+    def __setitem__(self, key: Any, value: Extended) -> None:
         self.high[key], self.low[key] = value.high, value.low
 
-    def __neg__(self) -> "Extended":
+    def __neg__(self) -> Extended:
         return Extended(-self.high, -self.low)
 
-    def __add__(self, other: "Extended") -> "Extended":
+    def __add__(self, other: Extended) -> Extended:
         total = exact_sum(self.high, other.high)
         return exact_sum(total.high, total.low + (self.low + other.low))
 
-    def __sub__(self, other: "Extended") -> "Extended":
+    def __sub__(self, other: Extended) -> Extended:
         return self + -other
 
-    def __mul__(self, other: "Extended") -> "Extended":
+    def __mul__(self, other: Extended) -> Extended:
         product = exact_product(self.high, other.high)
         low = product.low + (self.high * other.low + self.low * other.high)
         high = product.high + low
         return Extended(high, low - (high - product.high))
 
-    def __matmul__(self, other: "Extended") -> "Extended":
+    def __matmul__(self, other: Extended) -> Extended:
         return inner_products(self, other.T)
 
-    def inverse_root(self) -> "Extended":
+    def inverse_root(self) -> Extended:
         """1/√x, by one Newton step from the double."""
         guess = Extended.of(self.high**-0.5)
         error = Extended.of(1.0) - self * guess * guess

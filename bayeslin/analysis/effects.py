@@ -47,7 +47,7 @@ class Over:
     grid: Block | None = None
 
     @classmethod
-    def of(cls, rows: Rows, at: Any, by: Any) -> "Over":
+    def of(cls, rows: Rows, at: Any, by: Any) -> Over:
         if not isinstance(by, str | None):
             raise BayeslinError(f"by= takes one column's name, not {by!r}. Set others with at=.")
         if not isinstance(at, Mapping | None):

@@ -53,7 +53,7 @@ def parse(text: str, names: Sequence[str]) -> ast.expr:
         rest = rest[len(name) :].lstrip()
     try:
         return ast.parse(" ".join(words), mode="eval").body
-    except (SyntaxError, RecursionError, MemoryError):
+    except SyntaxError, RecursionError, MemoryError:
         raise NotLinear(text) from None
 
 

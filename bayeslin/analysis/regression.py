@@ -67,7 +67,7 @@ class Regression[I: Inference]:
             memo[key] = compute()
         return cast(T, memo[key])
 
-    def detached(self) -> "Regression[I]":
+    def detached(self) -> Regression[I]:
         """Without the rows, so that it can travel to Dask's workers."""
         return Regression(self.solution.without_rows(), self.inference, self.domain)
 

@@ -61,7 +61,7 @@ class Inverse:
     has_mean: bool = True  # normal noise leaves none behind a negative power
 
     @classmethod
-    def of(cls, regression: AnyRegression) -> "Inverse":
+    def of(cls, regression: AnyRegression) -> Inverse:
         """A reciprocal has two branches, and the mean response shows which the data are on."""
         design, basis = regression.design, regression.basis
         typical = basis.shift[-1] + basis.root[:, 0] @ basis.effects / basis.total_weight

@@ -34,7 +34,7 @@ class Draws:
     shares: Array | None = None  # of the variance: (draws, 3)
     is_prior: bool = False
 
-    def thinned(self, count: int) -> "Draws":
+    def thinned(self, count: int) -> Draws:
         """At most `count` of the parameters' draws, evenly spaced."""
         at = slice(None, None, -(-len(self.sigma) // count))
         nu, gamma, x = (None if v is None else v[at] for v in (self.nu, self.gamma, self.x))

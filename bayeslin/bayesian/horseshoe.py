@@ -20,7 +20,7 @@ class Horseshoes(NamedTuple):
     slab_shape: Array  # for each group, the a for which (s/c)² ~ Gamma(a, rate a)
 
     @classmethod
-    def of(cls, model: Model) -> "Horseshoes":
+    def of(cls, model: Model) -> Horseshoes:
         priors = {j: prior for j, prior in model.stated.items() if isinstance(prior, Horseshoe)}
         distinct = list(dict.fromkeys(priors.values()))
         members = np.array(list(priors), dtype=int)

@@ -27,7 +27,7 @@ class Loo:
     pareto_k: Array | None
 
     @classmethod
-    def of(cls, basis: Basis, table: Array) -> "Loo":
+    def of(cls, basis: Basis, table: Array) -> Loo:
         """The table's rows are log p(yᵢ | y₋ᵢ), log p(yᵢ | y), the count, and any Pareto k."""
         held_out, within, counts = table[:3]
         elpd, n = float(counts @ held_out), basis.n

@@ -203,11 +203,11 @@ class Model:
                 'Use priors="independent", or give sigma a proper prior.'
             )
 
-    def with_gaussian_noise(self) -> "Model":
+    def with_gaussian_noise(self) -> Model:
         plain = Specification(self.specification.priors, self.specification.sigma)
         return replace(self, specification=plain)
 
-    def recentred(self, centre: Array, spread: Array, rss: float) -> "Model":
+    def recentred(self, centre: Array, spread: Array, rss: float) -> Model:
         """The same priors, with a Gaussian likelihood in θ′, where Δθ = centre + spread·θ′."""
         basis, rank = self.basis, self.basis.rank
         coef, coef_map = basis.coef + basis.coef_map @ centre, basis.coef_map @ spread
@@ -222,7 +222,7 @@ class Model:
         basis = replace(basis, coef=coef, coef_map=coef_map, rss=rss)
         return replace(self, basis=basis, gaussians=gaussians)
 
-    def widened(self, factor: float, slopes_only: bool = False) -> "Model":
+    def widened(self, factor: float, slopes_only: bool = False) -> Model:
         """The same model with the scale of every coefficient's prior multiplied by `factor`."""
         if scaled := self.specification.scaled:
             return replace(self, specification=Specification({"*": scaled.widened(factor)}, None))

@@ -104,7 +104,7 @@ class Observations:
     absorbed: Array  # the leverage of each row's absorbed effects
 
     @classmethod
-    def of(cls, model: Model, block: Block) -> "Observations":
+    def of(cls, model: Model, block: Block) -> Observations:
         """The block must have been read with the shift of the model's basis."""
         columns = scale_columns(model.specification, block)
         return cls(
@@ -118,12 +118,12 @@ class Observations:
             np.minimum(block.absorbed_leverage * block.noise_precision, 1),
         )
 
-    def __getitem__(self, at: slice | Array) -> "Observations":
+    def __getitem__(self, at: slice | Array) -> Observations:
         arrays = (self.residuals, self.weights, self.counts, self.offset, self.scale_columns)
         own = (values[..., at] for values in (*arrays, self.absorbed))
         return Observations(self.model, self.x[at], *own)
 
-    def parts(self, depth: int) -> Iterator["Observations"]:
+    def parts(self, depth: int) -> Iterator[Observations]:
         """Split into parts small enough to hold `depth` numbers, and the loadings, for each row."""
         step = max(PART_CELLS // (depth + self.x.width), 16)
         return (self[at : at + step] for at in range(0, len(self.x), step))

@@ -63,7 +63,7 @@ class PosteriorInference(Inference):
     @abstractmethod
     def loo(self, rows: Rows) -> Loo: ...
 
-    def under(self, model: Model, spreads: Spreads | None = None) -> "PosteriorInference | None":
+    def under(self, model: Model, spreads: Spreads | None = None) -> PosteriorInference | None:
         """Itself under other priors, or None if those priors must choose the engine."""
         return None
 

@@ -19,7 +19,7 @@ class PriorOnly(Sampled):
     is_prior = True
 
     @classmethod
-    def of(cls, model: Model, sampling: Sampling) -> "PriorOnly":
+    def of(cls, model: Model, sampling: Sampling) -> PriorOnly:
         return cls(model, sampling, prior_draws(model, sampling))
 
     def loo(self, rows: Rows) -> Loo:

@@ -213,7 +213,7 @@ class RobustPosterior(PosteriorInference):
             else sample_posterior(model, self.sampling, rows)
         ).loo(rows)
 
-    def sampled(self) -> "RobustPosterior":
+    def sampled(self) -> RobustPosterior:
         found = sample_posterior(self.equivalent_model(), self.sampling, None)
         return replace(self, working_draws=found.draws, diagnostics=found.diagnostics)
 

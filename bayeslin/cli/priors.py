@@ -37,7 +37,7 @@ def read_prior(text: str) -> Any:
         return getattr(priors, family)(*values, **named)
     except BayeslinError:
         raise
-    except (SyntaxError, ValueError, TypeError, AttributeError):
+    except SyntaxError, ValueError, TypeError, AttributeError:
         raise BayeslinError(
             f"Cannot read the prior {text!r}. Give it numbers, as in Normal(0, 1), "
             "StudentT(3, 0, 1, lower=0) or Exponential(mean=2)."

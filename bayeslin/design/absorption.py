@@ -37,7 +37,7 @@ class Absorption:
         return listed(grouping.name for grouping in self.groupings)
 
     @property
-    def veto(self) -> tuple[str, "partial[Array]"] | None:
+    def veto(self) -> tuple[str, partial[Array]] | None:
         """What a row mask needs in order to drop the rows of levels that the fit dropped."""
         short = [each for each in self.groupings if each.count < len(each.labels[0])]
         return (SINGLETON, partial(are_dropped, short)) if short else None
@@ -49,7 +49,7 @@ class Absorption:
             f"factor, and there are {self.crossing.rest_size:,}."
         )
 
-    def of_rows(self, rows: UsableRows) -> "Absorbed":
+    def of_rows(self, rows: UsableRows) -> Absorbed:
         return Absorbed(self, [grouping.codes(rows) for grouping in self.groupings])
 
 
@@ -60,7 +60,7 @@ class Absorbed:
     absorption: Absorption
     codes: Sequence[Array] | None
 
-    def __getitem__(self, rows: Array) -> "Absorbed":
+    def __getitem__(self, rows: Array) -> Absorbed:
         return Absorbed(self.absorption, self.codes and [codes[rows] for codes in self.codes])
 
     def fitted(self) -> Array:

@@ -80,7 +80,7 @@ class Crossing:
     others: Any = None
 
     @classmethod
-    def of(cls, codes: Sequence[Array], mass: Array | None) -> "Crossing":
+    def of(cls, codes: Sequence[Array], mass: Array | None) -> Crossing:
         """From each row's level in each factor, where every level occurs."""
         weights = tuple(np.bincount(each, mass).astype(float) for each in codes)
         sizes = list(map(len, weights))

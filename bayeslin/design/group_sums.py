@@ -26,7 +26,7 @@ class Pile[T: Sized]:
     join: Callable[[Sequence[T]], T]
     limit: int
 
-    def __add__(self, later: "Pile[T]") -> "Pile[T]":
+    def __add__(self, later: Pile[T]) -> Pile[T]:
         both = Pile(self.parts + later.parts, self.join, max(self.limit, later.limit))
         if sum(map(len, both.parts)) <= both.limit:
             return both
@@ -48,7 +48,7 @@ class GroupSums:
         return len(self.keys)
 
     @classmethod
-    def of(cls, keys: Array, rows: Any, factors: Array | None = None) -> Pile["GroupSums"]:
+    def of(cls, keys: Array, rows: Any, factors: Array | None = None) -> Pile[GroupSums]:
         """Σ factor·row within each key, for rows of shape (m, columns)."""
         if not isinstance(rows, np.ndarray) or rows.shape[1] >= MANY_COLUMNS:
             found, places = distinct(keys)

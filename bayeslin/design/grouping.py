@@ -100,16 +100,16 @@ class Cells:
     def __len__(self) -> int:
         return len(self.keys[0])
 
-    def piled(self) -> Pile["Cells"]:
+    def piled(self) -> Pile[Cells]:
         return Pile((self,), Cells.joined, PILED_CELLS)
 
     @classmethod
-    def stacked(cls, parts: Sequence["Cells"]) -> "Cells":
+    def stacked(cls, parts: Sequence[Cells]) -> Cells:
         fields = ([getattr(part, name) for part in parts] for name in ("keys", "sums", "labels"))
         return cls(*([np.concatenate(c) for c in zip(*each, strict=True)] for each in fields))
 
     @classmethod
-    def joined(cls, parts: Sequence["Cells"]) -> "Cells":
+    def joined(cls, parts: Sequence[Cells]) -> Cells:
         rows = cls.stacked(parts)
         count, places = combined(rows.keys)
         one = representatives(places, count)

@@ -49,7 +49,7 @@ class LaggedSource(Source):
             columns[lag.name] = _taken(whole[lag.of], origin)
         return cls(source, lags, columns)
 
-    def around(self, inner: Source) -> "LaggedSource":
+    def around(self, inner: Source) -> LaggedSource:
         return LaggedSource(inner, self._lags, self._columns)
 
     def map[T](self, work: Callable[[Chunk], T]) -> Iterator[T]:

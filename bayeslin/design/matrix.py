@@ -26,18 +26,18 @@ class Matrix:
     low: Array | None = None
 
     @classmethod
-    def dense(cls, values: Array) -> "Matrix":
+    def dense(cls, values: Array) -> Matrix:
         return cls(values, len(values))
 
     def __len__(self) -> int:
         return int(self.values.shape[1])
 
-    def __getitem__(self, rows: slice | Array) -> "Matrix":
+    def __getitem__(self, rows: slice | Array) -> Matrix:
         codes_at = None if self.codes_at is None else self.codes_at[:, rows]
         low = None if self.low is None else self.low[:, rows]
         return Matrix(self.values[:, rows], self.width, codes_at, self.dense_at, low)
 
-    def shifted(self, shift: Array) -> "Matrix":
+    def shifted(self, shift: Array) -> Matrix:
         """Z − shift, with a value of `shift` for each column."""
         values = self.values - self.arrange(shift)[:, None]
         return self.holding(values if self.low is None else values + self.low)
@@ -47,10 +47,10 @@ class Matrix:
         step = max(16, cells // (width or self.width))
         return portions(len(self), step)
 
-    def holding(self, values: Array) -> "Matrix":
+    def holding(self, values: Array) -> Matrix:
         return Matrix(values, self.width, self.codes_at, self.dense_at)
 
-    def without_last(self) -> "Matrix":
+    def without_last(self) -> Matrix:
         dense_at = None if self.dense_at is None else self.dense_at[:-1]
         return Matrix(self.values[:-1], self.width - 1, self.codes_at, dense_at)
 

@@ -31,11 +31,11 @@ class Rounding:
     exact: Array
     weight: float  # of the rows behind `squares`
 
-    def __add__(self, other: "Rounding") -> "Rounding":
+    def __add__(self, other: Rounding) -> Rounding:
         squares, exact = self.squares + other.squares, self.exact & other.exact
         return Rounding(self.columns, squares, exact, self.weight + other.weight)
 
-    def select(self, kept: Array) -> "Rounding":
+    def select(self, kept: Array) -> Rounding:
         """For these columns of [1, X, y], numbered anew."""
         places = np.flatnonzero(np.isin(kept, self.columns))
         at = np.searchsorted(self.columns, kept[places])
@@ -43,7 +43,7 @@ class Rounding:
 
     @classmethod
     @np.errstate(all="ignore")
-    def of(cls, design: Design, block: Block) -> "Rounding":
+    def of(cls, design: Design, block: Block) -> Rounding:
         """From a block that is not shifted."""
         dense, at = design.dense_columns, slice(None, None, len(block) // SAMPLED_ROWS + 1)
         xy, mass = block.xy[at], (block.precision * block.repeats)

@@ -39,7 +39,7 @@ class UsableRows:
     def locate(self, row: int) -> str:
         return self.chunk.locate(int(self.positions[row]))
 
-    def only(self, rows: Array, dropped: Mapping[str, int]) -> "UsableRows":
+    def only(self, rows: Array, dropped: Mapping[str, int]) -> UsableRows:
         columns = {name: _take(column, rows) for name, column in self.columns.items()}
         extras = {role: _take(column, rows) for role, column in self.extras.items()}
         kept = rows if self.kept is None else self.kept[rows]

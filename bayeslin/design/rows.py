@@ -36,7 +36,7 @@ class Block:
     def __len__(self) -> int:
         return self.rows.size
 
-    def only(self, at: Array) -> "Block":
+    def only(self, at: Array) -> Block:
         each = (self.offset, self.weights, self.counts)
         offset, weights, counts = (None if values is None else values[at] for values in each)
         rows, absorbed = self.rows.only(at, {}), self.absorbed and self.absorbed[at]
@@ -241,10 +241,10 @@ class Rows:
         """Arrays whose last axis runs over the rows, joined."""
         return np.concatenate(list(self.map(work, shift)), axis=-1)
 
-    def positioned(self) -> "Rows":
+    def positioned(self) -> Rows:
         return Rows(self.source.positioned(), self.builder, self.table)
 
-    def absorbing(self, absorption: Absorption | None) -> "Rows":
+    def absorbing(self, absorption: Absorption | None) -> Rows:
         """The same rows, with these effects or none taken out of their blocks."""
         if absorption is self.design.absorption:
             return self

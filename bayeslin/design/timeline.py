@@ -48,7 +48,7 @@ class Timeline:
     locate: Locate
 
     @classmethod
-    def of(cls, source: Source, roles: Any) -> "Timeline":
+    def of(cls, source: Source, roles: Any) -> Timeline:
         """A time that is repeated within a series is an error."""
         mask = RowMask((), {role: roles[role] for role in ("order", "panel") if role in roles})
 
@@ -90,7 +90,7 @@ class Timeline:
                 f"{self._pair(repeated)}. {remedy}"
             )
 
-    def ticks(self, step: "Step") -> Array:
+    def ticks(self, step: Step) -> Array:
         """Each time as a whole number of steps, rising through one series and then the next."""
         counts = step.counts(self.times)
         self.require_rising(counts, f"The same {step.unit or 'time'}", True)
@@ -103,7 +103,7 @@ class Timeline:
             )
         return np.cumsum(np.append(0, np.rint(steps).astype(np.int64)))[: len(counts)]
 
-    def ticks_by_position(self, step: "Step", source: Source) -> Array:
+    def ticks_by_position(self, step: Step, source: Source) -> Array:
         ticks = np.zeros(source.count(), np.int64)
         ticks[self.positions] = self.ticks(step)
         return ticks
@@ -125,7 +125,7 @@ class Step:
         return counted(self.size, self.unit) if self.unit else f"{self.size:.6g}"
 
     @classmethod
-    def of(cls, timeline: Timeline, kind: str, zone: str | None, dividing: bool) -> "Step":
+    def of(cls, timeline: Timeline, kind: str, zone: str | None, dividing: bool) -> Step:
         """The shortest gap within any series, in the calendar's own units for dates.
 
         If `dividing`, whole gaps need not be multiples of it, and the step is their divisor.
@@ -134,7 +134,7 @@ class Step:
         if not continues.any():
             raise BayeslinError(f"No series has two times in {timeline.name}, so there is no step.")
 
-        def shortest(unit: str, dividing: bool = dividing) -> "Step":
+        def shortest(unit: str, dividing: bool = dividing) -> Step:
             gaps = np.diff(cls(unit, 1, zone, digits).counts(times))[continues]
             if (size := gaps.min()) > 1 and dividing and (gaps == np.rint(gaps)).all():
                 size = np.gcd.reduce(gaps.astype(np.int64))

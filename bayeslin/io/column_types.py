@@ -32,7 +32,7 @@ class ColumnType:
     blanks: frozenset[str] = frozenset()  # the marks that are missing even among words
     zone: str | None = None
 
-    def agrees(self, other: "ColumnType", rows: Profile) -> bool:
+    def agrees(self, other: ColumnType, rows: Profile) -> bool:
         """Whether rows with this profile come out the same under the other type."""
         if (self.kind, self.levels) != (other.kind, other.levels):
             return False

@@ -32,14 +32,14 @@ class Labels:
     declared: bool = False
 
     @classmethod
-    def of(cls, values: Sequence[Any], declared: bool = False) -> "Labels":
+    def of(cls, values: Sequence[Any], declared: bool = False) -> Labels:
         """Equal values share a level, in order of appearance, and None is missing."""
         levels = tuple(value for value in dict.fromkeys(values) if value is not None)
         code_of = dict(zip(levels, range(len(levels)), strict=True)) | {None: -1}
         codes = np.fromiter(map(code_of.__getitem__, values), np.int32, len(values))
         return cls(codes, levels, declared)
 
-    def renamed(self, levels: Sequence[Level | None]) -> "Labels":
+    def renamed(self, levels: Sequence[Level | None]) -> Labels:
         """The same rows with a new name for each level. Equal names merge, and None is missing."""
         merged = Labels.of(levels)
         codes = np.append(merged.codes, np.int32(-1))[self.codes]
@@ -48,7 +48,7 @@ class Labels:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: slice | Array) -> "Labels":
+    def __getitem__(self, rows: slice | Array) -> Labels:
         return Labels(self.codes[rows], self.levels, self.declared)
 
 
@@ -128,11 +128,11 @@ class Chunk:
     size: int
     locate: Locate = name_row
 
-    def part(self, start: int, stop: int) -> "Chunk":
+    def part(self, start: int, stop: int) -> Chunk:
         columns = {name: column[start:stop] for name, column in self.columns.items()}
         return Chunk(columns, self.start + start, min(stop, self.size) - start, self.locate)
 
-    def split(self, most: int) -> Iterator["Chunk"]:
+    def split(self, most: int) -> Iterator[Chunk]:
         """Even parts of at most `most` rows, and none if there are no rows."""
         parts = -(-self.size // most)
         for part in range(parts):

@@ -140,7 +140,7 @@ class Delimited(FileReader):
             records = zip(lines, self._records(block.decode(), lines, positions), strict=False)
             rows = {line: record for line, record in records if record}
             if table is None or len(table) != len(rows):
-                block = "".join(map(self._whole_row, rows.values(), rows)).encode()
+                block = "".join(map(self._whole_row, rows.values(), rows, strict=True)).encode()
                 table, known = self._parse(block, wanted, whole), {}
             lines = np.array(list(rows))  # type: ignore[assignment]
 

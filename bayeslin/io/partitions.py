@@ -104,7 +104,9 @@ def _task(function: Callable[..., Any], *inputs: Any) -> Any:
 
 def _tree(tasks: list[Any], merge_all: Callable[..., Any]) -> Any:
     while len(tasks) != 1:
-        tasks = [_task(merge_all, *group) for group in list(batched(tasks, FAN_IN)) or [()]]
+        tasks = [
+            _task(merge_all, *group) for group in list(batched(tasks, FAN_IN, strict=False)) or [()]
+        ]
     return tasks[0]
 
 

@@ -60,7 +60,7 @@ class Profile:
     def misfit(self, spelling: str) -> Cell | None:
         return self.misfits.get(spelling, self.first)
 
-    def __add__(self, later: "Profile") -> "Profile":
+    def __add__(self, later: Profile) -> Profile:
         tried = self.misfits | later.misfits
         return Profile(
             stored=later.stored | self.stored,

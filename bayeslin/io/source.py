@@ -61,11 +61,11 @@ class Source(ABC):
 
         return next(filter(None, self.positioned().map(within)))
 
-    def positioned(self) -> "Source":
+    def positioned(self) -> Source:
         """The same rows, with each chunk's `start` counted from the first row of all."""
         return self
 
-    def as_first_read(self) -> "Source":
+    def as_first_read(self) -> Source:
         """The same rows, from a copy if one was kept, whatever has become of their files."""
         return self
 
@@ -148,7 +148,7 @@ class Dataset(ABC):
                 conventions = conventions._replace(shown_decimal=mark)
         return {name: decide(name, each, uses[name], conventions) for name, each in found.items()}
 
-    def held(self, batch: Batch, uses: Uses, **options: Any) -> "MemorySource":
+    def held(self, batch: Batch, uses: Uses, **options: Any) -> MemorySource:
         """A source of rows that are all in one batch."""
         texts = {n: use for n, use in uses.items() if isinstance(batch.columns[n], Text)}
         profiles = batch.profiles(texts, self.conventions)

@@ -60,7 +60,9 @@ def solve_within(rows: Rows) -> tuple[Rows, Moments, Basis]:
 
     # What the first projection missed is taken out too, and the columns are then summed anew.
     further = _projected(rows, found, None)[1]
-    rows = rows.absorbing(replace(found, coefficients=tuple(map(add, coefficients, further))))
+    rows = rows.absorbing(
+        replace(found, coefficients=tuple(map(add, coefficients, further, strict=True)))
+    )
     moments = within(accumulate(rows, 0 * shift, precise=True))
     moments = _allowing_for_rounding(moments, lengths, (shift[1:] + means) * gram[0, 0] ** 0.5)
     basis = factorise_surely(moments, intercept=False)

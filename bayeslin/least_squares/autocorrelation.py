@@ -34,14 +34,14 @@ class _Windows:
     tail: Array
 
     @classmethod
-    def of(cls, scores: Array, lags: int) -> "_Windows":
+    def of(cls, scores: Array, lags: int) -> _Windows:
         running = np.zeros((len(scores), scores.shape[1] + 1))
         np.cumsum(scores, axis=1, out=running[:, 1:])
         sums = running[:, lags + 1 :] - running[:, : -lags - 1]
         tail = scores[:, max(scores.shape[1] - lags, 0) :]
         return cls(lags, sums @ sums.T, scores[:, :lags].copy(), tail.copy())
 
-    def __add__(self, later: "_Windows") -> "_Windows":
+    def __add__(self, later: _Windows) -> _Windows:
         seam = _Windows.of(np.hstack([self.tail, later.head]), self.lags)
         head = self.head if self.head.shape[1] == self.lags else seam.head
         tail = later.tail if later.tail.shape[1] == self.lags else seam.tail
@@ -57,7 +57,7 @@ class _Periods:
     before: dict[int, int] | None = None  # how many rows are used before each block, if not all
 
     @classmethod
-    def of(cls, basis: Basis, rows: Rows) -> "_Periods":
+    def of(cls, basis: Basis, rows: Rows) -> _Periods:
         rows = rows.absorbing(None)
         if "order" in rows.builder.mask.roles:
             times = np.unique(

@@ -28,9 +28,7 @@ class GeneralisedLeastSquares(LeastSquares):
     optimum: Optimum
 
     @classmethod
-    def fit(
-        cls, basis: Basis, dependence: Dependence, restricted: bool
-    ) -> "GeneralisedLeastSquares":
+    def fit(cls, basis: Basis, dependence: Dependence, restricted: bool) -> GeneralisedLeastSquares:
         optimum = optimise(Criterion(basis, dependence, restricted))
         return cls(basis, dependence=dependence, restricted=restricted, optimum=optimum)
 

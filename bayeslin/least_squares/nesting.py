@@ -30,7 +30,7 @@ class Nesting:
     absorption: Absorption | None = None
 
     @classmethod
-    def of(cls, rows: Rows, roles: Sequence[str], clusters: int) -> "Nesting":
+    def of(cls, rows: Rows, roles: Sequence[str], clusters: int) -> Nesting:
         """A factor can be nested only if it has as many levels as there are `clusters`."""
         design, shared = rows.design, rows.source.in_memory
         absorption, codings = design.absorption, design.codings

@@ -34,7 +34,7 @@ class Ridge(Inference):
     sandwich: Sandwich | None = None  # least squares', which sampling weights need
 
     @classmethod
-    def by_loo(cls, spectrum: Spectrum, standardize: bool, rows: Rows) -> "Ridge":
+    def by_loo(cls, spectrum: Spectrum, standardize: bool, rows: Rows) -> Ridge:
         if spectrum.basis.n < 3:
             raise BayeslinError(
                 "Leave-one-out needs at least 3 rows. Give the penalty as a number."

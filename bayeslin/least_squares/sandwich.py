@@ -31,10 +31,10 @@ class Sandwich:
     residuals: Residuals | None = None  # a sample, until a variance function is wanted
     known_variance: VarianceFunction | None = None  # that function, in a loaded model
     periods: int | None = None  # of a panel, whose scores are summed within each
-    ways: tuple["Sandwich", ...] = ()  # of two, each alone: they set the df, and a floor
+    ways: tuple[Sandwich, ...] = ()  # of two, each alone: they set the df, and a floor
 
     @property
-    def parts(self) -> tuple["Sandwich", ...]:
+    def parts(self) -> tuple[Sandwich, ...]:
         """Those whose degrees of freedom limit its own."""
         return self.ways or (self,)
 
@@ -78,7 +78,7 @@ class ScoreSpace:
     early: bool
 
     @classmethod
-    def choose(cls, basis: Basis, rows: Rows, prefer_early: bool = False) -> "ScoreSpace":
+    def choose(cls, basis: Basis, rows: Rows, prefer_early: bool = False) -> ScoreSpace:
         dense = not any(product.is_coded for product in rows.design.products)
         if basis.residual_low is None:
             return cls(basis, dense and prefer_early)

@@ -30,7 +30,7 @@ class Spectrum:
     effects: Array  # y along each left vector
 
     @classmethod
-    def of(cls, basis: Basis, standardize: bool) -> "Spectrum":
+    def of(cls, basis: Basis, standardize: bool) -> Spectrum:
         free = int(basis.has_intercept)
         root, effects = basis.root[free:, 1:], basis.effects[free:]
         if not basis.has_intercept:  # every coefficient is penalised, so nothing may stay centred

@@ -59,7 +59,7 @@ class VarianceFunction:
         )
 
     @classmethod
-    def fit(cls, basis: Basis, sample: Residuals) -> "VarianceFunction":
+    def fit(cls, basis: Basis, sample: Residuals) -> VarianceFunction:
         """A gamma regression of e²/(1 − h), with a piece added while one is beyond chance."""
         width, dense_at = len(basis.whitener), sample[0][0].dense_at
         columns = (np.arange(width + 1) if dense_at is None else dense_at)[1:-1][:MOST_VARIABLES]

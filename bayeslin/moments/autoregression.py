@@ -39,7 +39,7 @@ class _Run:
     ends: Array
 
     @classmethod
-    def of(cls, ticks: Array, s: Array) -> "_Run":
+    def of(cls, ticks: Array, s: Array) -> _Run:
         is_unbroken, counts, products = ticks[-1] - ticks[0] == len(ticks) - 1, {}, {}
         gaps = ticks[:0] if is_unbroken else np.minimum(np.diff(ticks), APART)
         later, earlier, rare = s[:, 1:], s[:, :-1], np.flatnonzero(gaps != 1)
@@ -57,7 +57,7 @@ class _Run:
             products[1], counts[1] = every - sum(products.values()), usual
         return cls(counts, products, ticks[[0, -1]], s[:, [0, -1]])
 
-    def __add__(self, later: "_Run") -> "_Run":
+    def __add__(self, later: _Run) -> _Run:
         pair = np.append(later.ends[:, 0], self.ends[:, 1])
         gap = int(min(later.ticks[0] - self.ticks[1], APART))
         counts = add_by_key(add_by_key(self.counts, later.counts), {gap: 1})
@@ -107,7 +107,7 @@ class Autoregression(Dependence):
     kind = "AR(1) noise"
 
     @classmethod
-    def of(cls, basis: Basis, rows: Rows) -> "Autoregression":
+    def of(cls, basis: Basis, rows: Rows) -> Autoregression:
         """Rows that are already in order are streamed, and any others are gathered and sorted."""
         ticks = rows.builder.mask.roles.get("ticks")
         # Turning the sums into S afterwards saves a product, and needs columns that are tame.

@@ -164,7 +164,7 @@ class Basis(Numbering):
     def residuals(self, xy: Matrix) -> Array:
         return xy.times(self.residual_map) if self.rss else np.zeros(len(xy))
 
-    def with_rss(self, rss: float) -> "Basis":
+    def with_rss(self, rss: float) -> Basis:
         """Residuals that rounding explains are zero, and so is a coefficient that adds no more."""
         if self.df_resid and rss > self.rounding**2:
             return replace(self, rss=rss)

@@ -23,7 +23,7 @@ class Domain:
     ranges: dict[str, tuple[Array, Array]]
     leverage: float = math.inf
 
-    def __add__(self, other: "Domain") -> "Domain":
+    def __add__(self, other: Domain) -> Domain:
         ranges = {
             name: (np.minimum(low, other.ranges[name][0]), np.maximum(high, other.ranges[name][1]))
             for name, (low, high) in self.ranges.items()
@@ -31,14 +31,14 @@ class Domain:
         return Domain(ranges, max(self.leverage, other.leverage))
 
     @classmethod
-    def of(cls, design: Design, block: Block, leverage: float = math.inf) -> "Domain":
+    def of(cls, design: Design, block: Block, leverage: float = math.inf) -> Domain:
         names = (name for name in design.formula.predictors if design.kinds[name] != "label")
         return cls(
             {name: _extremes(np.asarray(block.rows.columns[name])) for name in names}, leverage
         )
 
     @classmethod
-    def at_first_pass(cls, design: Design, block: Block) -> "Domain":
+    def at_first_pass(cls, design: Design, block: Block) -> Domain:
         """An array's are those of a sample, since all its rows would add a quarter to the fit."""
         if design.array_names is None:
             return cls.of(design, block)

@@ -57,7 +57,7 @@ class GroupEffects(Dependence):
     kind = "group effects"
 
     @classmethod
-    def of(cls, basis: Basis, rows: Rows, factors: tuple[GroupFactor, ...]) -> "GroupEffects":
+    def of(cls, basis: Basis, rows: Rows, factors: tuple[GroupFactor, ...]) -> GroupEffects:
         def products(keys: Array, left: Array, right: Array, mass: Array | None) -> Pile[GroupSums]:
             left = left if mass is None else left * mass
             return GroupSums.of(keys, (left[:, None] * right).reshape(-1, len(keys)).T)
@@ -198,7 +198,7 @@ class GroupEffects(Dependence):
         rests = [self._rest(each, [root[i] for root in roots]) for i, each in enumerate(gram)]
 
         def gradient(middle: Array) -> Array:
-            wider, slopes = zip(*map(Rest.pullback, rests, middle), strict=True)
+            wider, slopes = zip(*map(Rest.pullback, rests, middle, strict=True), strict=True)
             by_factor = list(map(np.array, zip(*slopes, strict=True)))
             by_factor.insert(
                 self.main, pullback(wider[0][None] if len(x) == 1 else np.array(wider))

@@ -57,7 +57,7 @@ class Noise(NamedTuple):
     scale_columns: Array | None = None
     levels: Sequence[Array] = ()
 
-    def of(self, rows: slice) -> "Noise":
+    def of(self, rows: slice) -> Noise:
         weights = self.weights[rows] if isinstance(self.weights, np.ndarray) else self.weights
         columns = None if self.scale_columns is None else self.scale_columns[:, rows]
         return Noise(weights, columns, [each[..., rows] for each in self.levels])

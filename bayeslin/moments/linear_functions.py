@@ -22,7 +22,7 @@ class LinearFunctions:
     z: Matrix | None = None
 
     @classmethod
-    def of_rows(cls, basis: Basis, z: Matrix) -> "LinearFunctions":
+    def of_rows(cls, basis: Basis, z: Matrix) -> LinearFunctions:
         """The mean response at new rows."""
         if not basis.has_intercept and basis.constant is not None:
             # The basis has 1 where the model has a sum of columns, which new rows may not keep.

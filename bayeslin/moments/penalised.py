@@ -128,7 +128,7 @@ class Rest:
         ends = np.cumsum(
             [0, *(len(root) * count for root, count in zip(roots, counts, strict=True))]
         )
-        self._spans = list(zip(map(slice, ends[:-1], ends[1:]), roots, strict=True))
+        self._spans = list(zip(map(slice, ends[:-1], ends[1:], strict=True), roots, strict=True))
         self._moments, self.size = moments, int(ends[-1])
         size = self.size
         self._scaled = self._times(moments[:size], transposed=True)  # Λᵀ[H, F]

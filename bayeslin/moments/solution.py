@@ -26,7 +26,7 @@ class Solution:
     labels: Mapping[str, str] = field(default_factory=dict)  # of columns, from their file
 
     @classmethod
-    def of(cls, rows: Rows, basis: Basis, moments: Moments | None) -> "Solution":
+    def of(cls, rows: Rows, basis: Basis, moments: Moments | None) -> Solution:
         mask = rows.builder.mask
         roles = {
             role: given.removeprefix(SECOND_KEY) if isinstance(given, str) else None
@@ -52,5 +52,5 @@ class Solution:
         """The files that the fit read, which nothing that we write may replace."""
         return self.rows.table.paths if self.rows and self.rows.table else ()
 
-    def without_rows(self) -> "Solution":
+    def without_rows(self) -> Solution:
         return replace(self, rows=None)

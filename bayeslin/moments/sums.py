@@ -32,7 +32,7 @@ class RowCounts:
     absorbed_squares: float = 0.0  # the sum of squares of y that they explain, about its mean
 
     @classmethod
-    def of(cls, block: Block, ranges: Domain | None = None) -> "RowCounts":
+    def of(cls, block: Block, ranges: Domain | None = None) -> RowCounts:
         n = len(block) if block.counts is None else int(block.counts.sum())
         if "frequencies" in block.rows.extras:  # a row is never less than one observation
             total = float(np.maximum(block.precision, 1).sum())
@@ -45,7 +45,7 @@ class RowCounts:
         logs = 0.0 if block.weights is None else float(np.log(block.weights) @ block.repeats)
         return cls(n, logs, block.rows.dropped, ranges)
 
-    def __add__(self, other: "RowCounts") -> "RowCounts":
+    def __add__(self, other: RowCounts) -> RowCounts:
         dropped = self.dropped
         if other.dropped:
             dropped = dict(Counter(dropped) + Counter(other.dropped))
@@ -76,7 +76,7 @@ class Moments:
     def extended(self) -> Extended:
         return Extended.of(self.gram) if self.low is None else Extended(self.gram, self.low)
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         counts = self.row_counts + other.row_counts
         if self.low is None and other.low is None:
             return Moments(self.gram + other.gram, None, self.shift, counts)
@@ -84,14 +84,14 @@ class Moments:
         rounding = _either(self.rounding, other.rounding)
         return Moments(total.high, total.low, self.shift, counts, rounding)
 
-    def filled(self) -> "Moments":
+    def filled(self) -> Moments:
         """With dense matrices: sums over blocks stay sparse where a factor has many levels."""
         if isinstance(self.gram, np.ndarray):
             return self
         low = None if self.low is None else full(self.low)
         return replace(self, gram=full(self.gram), low=low)
 
-    def select(self, columns: Sequence[int] | Array) -> "Moments":
+    def select(self, columns: Sequence[int] | Array) -> Moments:
         """The moments of these columns of X, in this order."""
         kept = np.array([0, *columns, len(self.shift) - 1], dtype=int)
         square = np.ix_(kept, kept)
@@ -99,7 +99,7 @@ class Moments:
         rounding = self.rounding and self.rounding.select(kept)
         return Moments(self.gram[square], low, self.shift[kept], self.row_counts, rounding)
 
-    def unshifted(self) -> "Moments":
+    def unshifted(self) -> Moments:
         """The moments of [1, X, y]: G + g·sᵀ + s·gᵀ + G₀₀·s·sᵀ, where g is G's first column."""
         gram, shift = self.extended, Extended.of(self.shift)
         half = (gram[0] + shift * gram[0, 0] * Extended.of(0.5))[:, None] * shift

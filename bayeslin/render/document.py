@@ -43,7 +43,7 @@ class Grid:
 
 @dataclass(frozen=True)
 class Picture:
-    figure: "Figure"
+    figure: Figure
     caption: str
 
 

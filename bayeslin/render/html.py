@@ -122,7 +122,7 @@ def _table(grid: Grid) -> str:
     ]
     for at, (name, *cells) in enumerate(full_rows(grid)):
         start = '<tr class="rule">' if at in grid.rules else "<tr>"
-        rest = "".join(map(_cell, cells, layout[1:]))
+        rest = "".join(map(_cell, cells, layout[1:], strict=True))
         lines.append(f"{start}{_cell(name, layout[0], 'row')}{rest}</tr>")
     note = grid.note and f'<p class="note">{_text(grid.note)}</p>'
     return "\n".join([*lines, f"</tbody></table></div>{note}</figure>"])

@@ -96,7 +96,9 @@ def _table(grid: Grid, whole: Grid, place: str, page: Page) -> str:
         texts.append([r"\raggedright " * w + _cell(c, None if is_left else width) for c, w in each])
     room = [min(max(map(len, column)), 28) for column in texts]
     end = r" \tabularnewline" if spec.endswith("}") else r" \\"  # \raggedright takes over \\
-    header, *body = (" & ".join(map(str.ljust, r, room)) + end for r in zip(*texts, strict=True))
+    header, *body = (
+        " & ".join(map(str.ljust, r, room, strict=True)) + end for r in zip(*texts, strict=True)
+    )
     for at in sorted((at for at in grid.rules if 0 < at < len(body)), reverse=True):
         body.insert(at, r"\midrule")
     head = [r"\toprule", *_groups(grid), *[header, r"\midrule"] * any(grid.header)]

@@ -13,12 +13,12 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def image_bytes(figure: "Figure", kind: str) -> bytes:
+def image_bytes(figure: Figure, kind: str) -> bytes:
     """The figure as "png" or "pdf"."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format=kind, **_OPTIONS[kind])
     return buffer.getvalue()
 
 
-def data_uri(figure: "Figure") -> str:
+def data_uri(figure: Figure) -> str:
     return f"data:image/png;base64,{base64.b64encode(image_bytes(figure, 'png')).decode()}"

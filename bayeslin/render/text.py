@@ -107,7 +107,7 @@ def _grid(grid: Grid) -> list[str]:
         widths[first] += display_width(titles[-1]) - room
         underlines.append(("-" if title else " ") * display_width(titles[-1]))
     header, *body = (
-        _GAP.join(map(_padded, row, widths, (column.align for column in layout)))
+        _GAP.join(map(_padded, row, widths, (column.align for column in layout), strict=True))
         for row in zip(*cells, strict=True)
     )
     rule = "-" * min(display_width(header), max(_LINE, display_width(header.rstrip())))

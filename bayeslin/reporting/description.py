@@ -235,4 +235,8 @@ def grid(
 def cells(estimates: Estimates) -> tuple[Iterable[str], Iterable[str], Iterable[str]]:
     """Values, errors and intervals. The interval sets the digits, as an sd may not exist."""
     value, se, lower, upper = estimates
-    return map(estimate, value, (upper - lower) / 4), map(number, se), map(span, lower, upper)
+    return (
+        map(estimate, value, (upper - lower) / 4, strict=True),
+        map(number, se),
+        map(span, lower, upper, strict=True),
+    )

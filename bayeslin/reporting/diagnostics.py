@@ -33,7 +33,7 @@ def sensitivity_parts(names: Sequence[str], sweep: Sweep) -> list[Part]:
     shown = np.isin(sweep.scales, SHOWN_SCALES)
     values, errors = sweep.estimates.value[shown].T, sweep.estimates.se[shown].T
     rows = [
-        [name, *map(estimate, *pair)]
+        [name, *map(estimate, *pair, strict=True)]
         for name, *pair in zip(names[:50], values, errors, strict=False)
     ]
     header = ["", *(f"×1/{1 / s:g}" if s < 1 else f"×{s:g}" for s in SHOWN_SCALES)]

@@ -96,7 +96,7 @@ def whitened(whitening):
     )
 
     def split(point):
-        return map(np.reshape, np.split(point, edges[:-1]), shapes.values())
+        return map(np.reshape, np.split(point, edges[:-1]), shapes.values(), strict=True)
 
     def parameters(point):
         return dict(zip(named, values(*split(point)), strict=True))
@@ -139,7 +139,7 @@ def with_effects_integrated_out(built):
     evaluate = built.compile_fn([built.logp(), built.dlogp(normal)], inputs=built.value_vars)
 
     def at(effects, others):
-        parts = map(np.reshape, np.split(effects, edges[:-1]), shapes.values())
+        parts = map(np.reshape, np.split(effects, edges[:-1]), shapes.values(), strict=True)
         return evaluate(dict(zip(shapes, parts, strict=True)) | others)
 
     def marginal(others):

@@ -58,11 +58,11 @@ class ResidualSums:
     by_level: tuple[Pile[GroupSums], ...] = ()  # Σw·a within each absorbed level
     absorbed: Array | float = 0.0  # what the absorbed effects explain of each Σw·a²
 
-    def __add__(self, later: "ResidualSums") -> "ResidualSums":
+    def __add__(self, later: ResidualSums) -> ResidualSums:
         sums = {key: value + getattr(later, key) for key, value in vars(self).items()}
         sums["lagged"] += _lagged(np.array([self.ends[1], later.ends[0]]).T)
         sums["ends"] = np.array([self.ends[0], later.ends[1]])
-        sums["by_level"] = tuple(map(add, self.by_level, later.by_level))
+        sums["by_level"] = tuple(map(add, self.by_level, later.by_level, strict=True))
         for key in ("influential", "outlying", "remote"):
             sums[key] = tuple(sorted(sums[key], key=lambda row: -row.score)[:NOTABLE_ROWS])
         return ResidualSums(**sums)
@@ -266,7 +266,16 @@ def _notable(influence: Influence, scores: Array) -> tuple[Notable, ...]:
     t = np.nan_to_num(influence.studentized[top], nan=np.inf)
     places = map(block.rows.chunk.locate, positions)
     return tuple(
-        map(Notable, scores[top].tolist(), positions, places, t, influence.residual[top], q.T)
+        map(
+            Notable,
+            scores[top].tolist(),
+            positions,
+            places,
+            t,
+            influence.residual[top],
+            q.T,
+            strict=True,
+        )
     )
 
 

@@ -22,7 +22,7 @@ class Nodes:
     sigma: Array
     weights: Array
 
-    def __getitem__(self, at: slice | Array) -> "Nodes":
+    def __getitem__(self, at: slice | Array) -> Nodes:
         weights = self.weights[at]
         return Nodes(
             self.x[at], self.grams[at], self.log_dets[at], self.sigma[at], weights / weights.sum()
@@ -45,7 +45,7 @@ class Conditionals:
     df: int
 
     @classmethod
-    def of(cls, model: Model, grams: Array, log_dets: Array) -> "Conditionals":
+    def of(cls, model: Model, grams: Array, log_dets: Array) -> Conditionals:
         size = model.dimension
         values, vectors = np.linalg.eigh(grams[:, :-1, :-1])
         values = np.maximum(values, 1e-16)
@@ -59,7 +59,7 @@ class Conditionals:
         log_det = log_dets + np.log(values).sum(axis=1)
         return cls(centre, whitener @ right.mT, s, t, rss, log_det, model.basis.df_resid)
 
-    def __getitem__(self, at: slice | Array) -> "Conditionals":
+    def __getitem__(self, at: slice | Array) -> Conditionals:
         arrays = {name: values[at] for name, values in vars(self).items() if name != "df"}
         return replace(self, **arrays)
 

@@ -50,7 +50,7 @@ class DependentPosterior(PosteriorInference):
     def dependence(self) -> Dependence:  # type: ignore[override]
         return self.spreads.dependence
 
-    def sampled(self) -> "DependentPosterior":
+    def sampled(self) -> DependentPosterior:
         model, dependence = self.model, self.dependence
         x, sigma, statistics = sample(model, self.spreads, self.sampling)
         random, phi, kept = np.random.default_rng([self.sampling.seed, 5]), [], []
@@ -67,7 +67,7 @@ class DependentPosterior(PosteriorInference):
             self, sampled_nodes=nodes, sampled_draws=draws, diagnostics=diagnose(model, draws)
         )
 
-    def under(self, model: Model, spreads: Spreads | None = None) -> "DependentPosterior":
+    def under(self, model: Model, spreads: Spreads | None = None) -> DependentPosterior:
         """With other priors. Sampled nodes are only weighted anew, if enough of them then count."""
         other = DependentPosterior(model, self.sampling, spreads or self.spreads)
         if (nodes := self.sampled_nodes) is None or len(self.dependence.free) == 1:

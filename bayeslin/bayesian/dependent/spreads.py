@@ -39,7 +39,7 @@ class Spreads:
     stated: tuple[bool, ...]
 
     @classmethod
-    def of(cls, dependence: Dependence, model: Model, group_sd: Any) -> "Spreads":
+    def of(cls, dependence: Dependence, model: Model, group_sd: Any) -> Spreads:
         """`group_sd` is one prior, or a mapping from groups or from names such as "sd(x | g)"."""
         factors, given = dependence.factors, group_sd
         keys = [
@@ -78,7 +78,7 @@ class Spreads:
     def flat(self) -> list[SigmaPrior]:
         return [prior for priors in self.priors for prior in priors]
 
-    def widened(self, factor: float) -> "Spreads":
+    def widened(self, factor: float) -> Spreads:
         return replace(self, priors=tuple(tuple(p.widened(factor) for p in f) for f in self.priors))
 
     def statements(self) -> dict[str, str]:

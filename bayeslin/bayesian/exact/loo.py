@@ -37,7 +37,7 @@ class _Rotated:
 
 @dataclass(frozen=True, eq=False)
 class ExactLoo:
-    exact: "Exact"
+    exact: Exact
 
     def log_densities(self, rows: Rows) -> Array:
         """A (3, rows) array: log p(yᵢ | y₋ᵢ) or NaN if improper, log p(yᵢ | y), and the count."""
@@ -99,7 +99,7 @@ class ExactLoo:
         return table, [observed[np.array([row])] for row in np.flatnonzero(held_out == np.inf)]
 
     @cached_property
-    def _without_rss(self) -> "Exact":
+    def _without_rss(self) -> Exact:
         model = self.exact.model
         return replace(self.exact, model=replace(model, basis=replace(model.basis, rss=0.0)))
 

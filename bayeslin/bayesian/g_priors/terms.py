@@ -29,7 +29,7 @@ class Terms:
     margins: Array  # [i, j] says that term i contains term j
 
     @classmethod
-    def of(cls, design: Design, basis: Basis, as_coded: bool = False) -> "Terms":
+    def of(cls, design: Design, basis: Basis, as_coded: bool = False) -> Terms:
         """With `as_coded`, the columns are the model's own."""
         names, root = tuple(design.terms), basis.root[1:] / basis.mean_weight**0.5
         parts, is_factor = [root[:, at] for at in design.terms.values()], [False] * len(names)

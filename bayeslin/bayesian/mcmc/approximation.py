@@ -30,7 +30,7 @@ class NonGaussianPriors:
     upper: Array
 
     @classmethod
-    def of(cls, model: Model) -> "NonGaussianPriors":
+    def of(cls, model: Model) -> NonGaussianPriors:
         basis, shoes = model.basis, Horseshoes.of(model)
         own = [(j, prior) for j, prior in model.non_gaussian.items() if isinstance(prior, Bounded)]
         priors = dict(sorted(own, key=lambda pair: pair[1].mixing is not None))
@@ -68,7 +68,7 @@ class Approximation:
         """Laplace's estimate of the real posterior's mass around this mode, up to a constant."""
         x, replaced, rotation = self.moments()[0], self.replaced, self.rotation
         sites = -0.5 * (self.root * x - self.target) ** 2
-        priors = map(log_stated_prior, replaced.priors, replaced.centres + x)
+        priors = map(log_stated_prior, replaced.priors, replaced.centres + x, strict=True)
         volume = -np.log(rotation.precision_root[rotation.proper]).sum()
         if rotation.matrix is not None:
             volume += np.log(np.abs(rotation.matrix.diagonal()[rotation.rank :])).sum()

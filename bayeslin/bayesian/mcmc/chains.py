@@ -69,7 +69,7 @@ def run_chains(
         with bar, single_threaded_blas():
             seeds = random.integers(2**63, size=len(starts)).tolist()
             options = {"draws": draws, "tune": tune, "target_accept": target}
-            groups = batched(zip(starts, seeds, strict=True), at_once)
+            groups = batched(zip(starts, seeds, strict=True), at_once, strict=False)
             chains = [chain for group in groups for chain in _chains(model_at, group, bar, options)]
         trace = {name: np.concatenate([chain[name] for chain in chains]) for name in chains[0]}
         if not trace["diverging"].any():

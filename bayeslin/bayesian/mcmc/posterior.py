@@ -24,7 +24,7 @@ from bayeslin.moments.linear_functions import LinearFunctions
 from bayeslin.parallel import portions
 
 
-def sample_posterior(model: Model, sampling: Sampling, rows: Rows | None) -> "Sampled":
+def sample_posterior(model: Model, sampling: Sampling, rows: Rows | None) -> Sampled:
     whitening = Whitening.of(model, rows)  # any refusal comes before the slow import
     require_compile_cache()
     from bayeslin.bayesian.mcmc.nuts import run_nuts

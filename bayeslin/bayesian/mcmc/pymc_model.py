@@ -211,7 +211,7 @@ def _coef(model: Model, transform: WhiteningTransform, precision: Any) -> Any:
 
     def logp(coef: Any, precision: Any) -> Any:
         each = (coef[np.searchsorted(model.kept, at)] for at in groups.values())
-        logs = map(pm.logp, parts(precision), [model.rows @ model.phi(coef), *each])
+        logs = map(pm.logp, parts(precision), [model.rows @ model.phi(coef), *each], strict=True)
         return sum(log.sum() for log in logs) - np.linalg.slogdet(root)[1]
 
     return pm.CustomDist(

@@ -39,7 +39,7 @@ class WeightedRows:
     counts: Array
 
     @classmethod
-    def of(cls, model: Model, rows: Rows | None) -> "WeightedRows":
+    def of(cls, model: Model, rows: Rows | None) -> WeightedRows:
         basis, sds = model.basis, model.specification.scale_sds
         if rows is None:
             raise BayeslinError(f"{_NEED}, and a saved or updated model has none. Fit it again.")

@@ -31,7 +31,7 @@ class Whitening:
     mode: LikelihoodMode | None
 
     @classmethod
-    def of(cls, model: Model, rows: Rows | None) -> "Whitening":
+    def of(cls, model: Model, rows: Rows | None) -> Whitening:
         if model.specification.is_gaussian:
             return cls(model, approximate(model), None, None)
         whitened = WeightedRows.of(model, rows)

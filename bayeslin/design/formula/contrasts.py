@@ -130,7 +130,7 @@ class Occurring:
     levels: frozenset[Level]
     declared: tuple[Level, ...]
 
-    def __add__(self, other: Self) -> "Occurring":
+    def __add__(self, other: Self) -> Occurring:
         levels = self.levels | other.levels
         if len(levels) > 50 * limits.LEVELS:  # no need to read on for the exact number
             raise _too_many(f"over {50 * limits.LEVELS:,}")

@@ -45,7 +45,7 @@ class Call:
     """A function of FUNCTIONS, or `I` or `offset`, which pass their argument through."""
 
     function: str
-    arguments: tuple["Expression", ...]
+    arguments: tuple[Expression, ...]
     label: str
 
 
@@ -54,7 +54,7 @@ class Learned:
     """A transform that learns from the rows of the fit, and is then frozen under its label."""
 
     transform: Transform | Categorical
-    argument: "Expression"
+    argument: Expression
     label: str
 
 

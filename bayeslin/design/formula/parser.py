@@ -34,7 +34,7 @@ def term_label(term: Term) -> str:
 class GroupTerm:
     """(terms | names), or with `||` if the effects are not `correlated`."""
 
-    formula: "Formula"
+    formula: Formula
     names: tuple[str, ...]
     correlated: bool
 

@@ -27,7 +27,7 @@ class Spread:
         excess = counts @ shifted / count
         return cls(count, x[0], excess, counts @ (shifted - excess) ** 2)
 
-    def __add__(self, other: Self) -> "Spread":
+    def __add__(self, other: Self) -> Spread:
         count = self.count + other.count
         gap = (other.origin - self.origin) + (other.excess - self.excess)
         squares = self.squares + other.squares + gap**2 * self.count * other.count / count
@@ -47,7 +47,7 @@ class Measure:
     def of(cls, x: Array, counts: Array, size: int) -> Self:
         return cls(x[0], *gauss_rule(less(x, x[0]), counts, size), size)
 
-    def __add__(self, other: Self) -> "Measure":
+    def __add__(self, other: Self) -> Measure:
         nodes = np.concatenate([self.nodes, other.nodes + (other.origin - self.origin)])
         weights = np.concatenate([self.weights, other.weights])
         return Measure(self.origin, *gauss_rule(nodes, weights, self.size), self.size)
@@ -72,7 +72,7 @@ class Tally:
         order = np.argsort(x)
         return cls(*_runs(x[order], counts[order]), x.min(), x.max())
 
-    def __add__(self, other: Self) -> "Tally":
+    def __add__(self, other: Self) -> Tally:
         values = np.concatenate([self.values, other.values])
         order = np.argsort(values, kind="stable")
         values, counts = values[order], np.concatenate([self.counts, other.counts])[order]

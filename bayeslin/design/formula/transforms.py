@@ -180,7 +180,7 @@ class _Knotted:
                 for given, own in zip(bounds, (tally.low, tally.high), strict=True)
             )
             inner = np.sort(np.array(self.knots or (), dtype=float).ravel())
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise BayeslinError("knots and bounds must be numbers.") from None
         if not np.isfinite([low, *inner, high]).all():
             raise BayeslinError("knots and bounds must be finite.")

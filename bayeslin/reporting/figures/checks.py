@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def residuals(fits: Regressions, level: float, ax: Any) -> "Figure":
+def residuals(fits: Regressions, level: float, ax: Any) -> Figure:
     """Of least squares, for a sample of the rows that includes the most extreme."""
     regression = as_least_squares(next(iter(fits.values())))
     if not regression.basis.rss:
@@ -38,7 +38,7 @@ def residuals(fits: Regressions, level: float, ax: Any) -> "Figure":
     return plots.residuals(values, influence.standardized, influence.leverage, ax)
 
 
-def prior(fits: Regressions, level: float, ax: Any) -> "Figure":
+def prior(fits: Regressions, level: float, ax: Any) -> Figure:
     posterior = list(fits.values())[-1].inference
     model = posterior.model
     # With more terms than panels, those whose priors the user stated come first.
@@ -65,7 +65,7 @@ def prior(fits: Regressions, level: float, ax: Any) -> "Figure":
     return plots.prior_posterior([*(model.names[j] for j in shown), "σ"], before, after, ax)
 
 
-def predictive(fits: Regressions, level: float, ax: Any) -> "Figure":
+def predictive(fits: Regressions, level: float, ax: Any) -> Figure:
     regression = list(fits.values())[-1]
     _, observed, replicates = replicated(regression, 40)
     return plots.predictive(observed, replicates, regression.design.response, ax)

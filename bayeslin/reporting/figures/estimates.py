@@ -29,7 +29,7 @@ MOST_COMPARED = 12
 
 def coefficients(
     fits: Regressions, level: float, ax: Any, chosen: Any = None, names: Sequence[str] = ()
-) -> "Figure":
+) -> Figure:
     names = names or next(iter(fits.values())).design.names
     at = np.arange(len(names))[slice(None) if chosen is None else chosen][:MOST_TERMS]
     if not len(at):
@@ -48,7 +48,7 @@ def coefficients(
 
 def across_models(
     fits: Regressions, level: float, labels: Mapping[str, str], focus: str | None
-) -> "Figure | None":
+) -> Figure | None:
     """The slopes of a few models of one response, or only those that hold the `focus`."""
     if len(fits) > MOST_CURVES or len({fit.design.response for fit in fits.values()}) > 1:
         return None
@@ -71,7 +71,7 @@ def across_models(
     return plots.intervals([name.text for name in shown], intervals, level, None, scales)
 
 
-def of_terms(terms: Any, fits: Regressions, level: float, ax: Any) -> "Figure":
+def of_terms(terms: Any, fits: Regressions, level: float, ax: Any) -> Figure:
     """The levels of one factor on one axis, and any other choice of coefficients row by row."""
     design, chosen = next(iter(fits.values())).design, list[int]()
     for typed in (terms := [terms] if isinstance(terms, str) else list(terms)):
@@ -104,7 +104,7 @@ def of_terms(terms: Any, fits: Regressions, level: float, ax: Any) -> "Figure":
 
 def adjusted_means(
     fits: Regressions, level: float, ax: Any, terms: Any = None, by: str | None = None
-) -> "Figure":
+) -> Figure:
     last = list(fits.values())[-1]
     design, paths = last.design, {}
     factors = [n for n in design.formula.predictors if n != by and factor_levels(design, n)]
@@ -123,7 +123,7 @@ def adjusted_means(
     return plots.path(name, levels, None, paths, f"Adjusted mean of {design.response}", level, ax)
 
 
-def group_effects(fits: Regressions, level: float, ax: Any) -> "Figure":
+def group_effects(fits: Regressions, level: float, ax: Any) -> Figure:
     regression, panels = list(fits.values())[-1], {}
     for factor in regression.inference.dependence.factors:
         grouping, each = effects_by_level(regression, factor.grouping.name, level)
@@ -133,7 +133,7 @@ def group_effects(fits: Regressions, level: float, ax: Any) -> "Figure":
     return plots.group_effects(panels, level, ax)
 
 
-def ridge_path(fits: Regressions, level: float, ax: Any) -> "Figure":
+def ridge_path(fits: Regressions, level: float, ax: Any) -> Figure:
     """The slopes for each sd of their columns, and the leave-one-out error, by penalty."""
     regression = list(fits.values())[-1]
     ridge, basis = regression.inference, regression.basis

@@ -42,7 +42,7 @@ MOST_CURVES = 6
 
 def curves(
     fits: Regressions, level: float, ax: Any, terms: Any = None, by: str | None = None
-) -> "Figure":
+) -> Figure:
     """For each predictor, the fit with the others at their medians, over the partial residuals."""
     regression = list(fits.values())[-1]
     design, block = regression.design, sample_rows(regression, "This plot")
@@ -93,7 +93,7 @@ def _by_group(regression: AnyRegression, sample: Block, name: str, by: str, leve
     return Panel(name, panel.x, across, up, bands, groups=groups)
 
 
-def prior_predictive(fits: Regressions, level: float, ax: Any) -> "Figure":
+def prior_predictive(fits: Regressions, level: float, ax: Any) -> Figure:
     """For the first predictors, some lines from the prior, and the data of a few more draws."""
     regression = list(fits.values())[-1]
     posterior, sample = regression.inference, sample_rows(regression, "This plot")
@@ -108,7 +108,7 @@ def prior_predictive(fits: Regressions, level: float, ax: Any) -> "Figure":
     return plots.prior_predictive(panels, observed, simulated, regression.design.response, ax)
 
 
-def group_lines(fits: Regressions, level: float, ax: Any) -> "Figure":
+def group_lines(fits: Regressions, level: float, ax: Any) -> Figure:
     """Against a column whose slope varies, if any does, with the others held as in `curves`."""
     regression = list(fits.values())[-1]
     design, inference = regression.design, regression.inference

@@ -62,7 +62,7 @@ class Claim:
     doubt: str = ""
     joint: Joint | None = None
     # For an interaction or a curve, the differences that it sums up, each under its condition.
-    parts: Mapping[str, "Claim"] = field(default_factory=dict)
+    parts: Mapping[str, Claim] = field(default_factory=dict)
 
     @property
     def has_sign(self) -> bool:
