@@ -38,6 +38,8 @@ def predict_block(regression: AnyRegression, block: Block, level: float) -> tupl
         else:
             values[:, at] = regression.predict(functions, noise.of(at), level)
         leverage[at] = np.where(functions.estimable, functions.squared_length, np.inf)
+    if regression.inference.wanders:
+        values[1:] = np.nan
     if block.absorbed and block.absorbed.codes:
         values[_unknown_bounds(regression)[0]] = np.nan
         values[:, ~block.absorbed.are_connected] = np.nan
@@ -48,8 +50,13 @@ def predict_block(regression: AnyRegression, block: Block, level: float) -> tupl
 
 
 def _unknown_bounds(regression: AnyRegression) -> tuple[slice, str]:
-    """Which of a prediction's bounds absorbed effects leave undefined, and why."""
+    """Which of a prediction's bounds are undefined, and why."""
     absorption, kind = regression.design.absorption, regression.inference.se_kind
+    if regression.inference.wanders:
+        return slice(1, 5), (
+            "The noise is estimated to wander without limit, so the intervals are NaN. To "
+            "forecast, fit diff() on both sides, or add a lag() of the response."
+        )
     if absorption and not absorption.crossing.has_leverage:
         return slice(1, 5), f"The intervals need leverage, and are NaN. {absorption.limit}"
     if absorption and kind != "classical":
@@ -94,6 +101,7 @@ def predict_all(
     if scale == "response":
         basis = regression.basis
         variances = regression.inference.noise_variance(LinearFunctions(basis, block.x), noise)
+        variances = variances * (np.nan if regression.inference.wanders else 1)
         values = Inverse.of(regression).of_predictions(values, variances, basis.df_resid, level)
     if kept is None:
         return Predicted(values, outside, counts)
@@ -117,6 +125,7 @@ def prediction_notes(
     regression: AnyRegression, rows: Rows, counts: Counter[str], scale: str
 ) -> list[str]:
     found, inestimable = list(rows.source.notes), counts[INESTIMABLE]
+    inference = regression.inference
     causes = [f"{n:,} with {c}" for c, n in counts.items() if c != ANY_CAUSE and c[0] != "\0"]
     if causes:
         found.append(
@@ -135,15 +144,14 @@ def prediction_notes(
     if regression.design.transforms_response and scale == "model":
         found.append(f"The predictions are on the scale of {regression.design.response}.")
     elif regression.design.transforms_response:
-        exists = (
-            Inverse.of(regression).has_mean and "student" not in regression.inference.noise_model
-        )
+        has_variance = not (inference.wanders or "student" in inference.noise_model)
+        exists = Inverse.of(regression).has_mean and has_variance
         found.append(
             f"The mean takes the noise in {regression.design.response} to be normal."
             if exists
             else "The mean is NaN, since none exists under this transform and noise."
         )
-    if not regression.basis.df_resid and regression.inference.interval_kind != "credible":
+    if not regression.basis.df_resid and inference.interval_kind != "credible":
         found.append("With no rows to spare, least squares has no intervals.")
     found += filter(None, [_unknown_bounds(regression)[1]])
     if counts[NEW_GROUP]:
@@ -158,7 +166,7 @@ def prediction_notes(
         found.append(
             f"The rows have no column {listed(absent)}, so the mean is over all its groups."
         )
-    if (dependence := regression.inference.dependence) and not dependence.factors:
+    if (dependence := inference.dependence) and not dependence.factors:
         found.append("A prediction does not use the noise of the rows before it.")
     if "weights" in regression.solution.roles and "weights" not in rows.builder.mask.roles:
         mean = number(regression.basis.mean_weight)

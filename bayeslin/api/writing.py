@@ -46,6 +46,10 @@ def report(
 
     models = named_fits(result)
     regressions = [fit.regression for fit in models.values()]
+    if any(getattr(each.inference, "is_prior", False) for each in regressions):
+        raise BayeslinError(
+            'A report needs a posterior. For the priors, use plot("prior_predictive").'
+        )
     require_not_read(path, [file for each in regressions for file in each.solution.inputs])
     designs, is_table = [each.design for each in regressions], check_suffix(path) == ".csv"
     known = [name for design in designs for name in columns_of(design)]

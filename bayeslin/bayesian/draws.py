@@ -61,4 +61,7 @@ class Draws:
             squares = squares / squares.mean() * (basis.rss + np.vecdot(moved, moved))
         if self.is_prior or not basis.tss:
             return np.asarray(np.minimum(squares / (basis.tss or np.nan), 1))
-        return unexplained_draws(basis, moved, self.sigma, squares)
+        found = unexplained_draws(basis, moved, self.sigma, squares)
+        # A prior can hold σ below the residuals, but no line leaves less than least squares does.
+        short = basis.rss / basis.tss / (found.mean() or 1)
+        return np.minimum(found * short, 1) if short > 1 else found

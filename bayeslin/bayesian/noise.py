@@ -99,6 +99,7 @@ class Observations:
     residuals: Array  # of least squares
     weights: Array
     counts: Array
+    sampling_weights: Array
     offset: Array
     scale_columns: Array
     absorbed: Array  # the leverage of each row's absorbed effects
@@ -113,14 +114,15 @@ class Observations:
             model.basis.residuals(block.xy),
             block.noise_precision,
             block.repeats,
+            block.sampling_weights,
             block.plus_offset(np.zeros(len(block))),
             np.empty((0, len(block))) if columns is None else columns,
             np.minimum(block.absorbed_leverage * block.noise_precision, 1),
         )
 
     def __getitem__(self, at: slice | Array) -> Observations:
-        arrays = (self.residuals, self.weights, self.counts, self.offset, self.scale_columns)
-        own = (values[..., at] for values in (*arrays, self.absorbed))
+        arrays = (self.residuals, self.weights, self.counts, self.sampling_weights, self.offset)
+        own = (values[..., at] for values in (*arrays, self.scale_columns, self.absorbed))
         return Observations(self.model, self.x[at], *own)
 
     def parts(self, depth: int) -> Iterator[Observations]:

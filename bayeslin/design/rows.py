@@ -85,6 +85,11 @@ class Block:
         return np.ones(len(self)) if self.is_sampled else self.precision
 
     @property
+    def sampling_weights(self) -> Array:
+        """They add to a row's say, and tell nothing of its noise. Their mean in a fit is 1."""
+        return self.precision if self.is_sampled else np.ones(len(self))
+
+    @property
     def shares(self) -> Array:
         """What each row counts for in an average over the population."""
         return self.repeats * self.precision if self.is_sampled else self.repeats

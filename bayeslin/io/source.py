@@ -114,7 +114,7 @@ class Dataset(ABC):
     @property
     def variables(self) -> list[str]:
         """The columns that `.` may stand for: all but the row names that R and pandas write."""
-        row_names = re.compile(r"|Unnamed: 0|__index_level_\d+__")
+        row_names = re.compile(r"|rownames|Unnamed: 0|__index_level_\d+__")
         return [name for name in self.names if not row_names.fullmatch(name)]
 
     def resolve(self, name: str) -> str:

@@ -92,7 +92,7 @@ def held_out_scores(rows: Rows, folds: Folds, column_sets: Sequence[Array]) -> S
         parts = members(folds(block.rows), folds.count)[int(folds.in_order) :]
         return np.array([_tally(fit, block, at) for fit, at in zip(trained, parts, strict=True)])
 
-    squares, fourths, scored, seen = rows.reduce(work, add, shift).transpose(1, 0, 2)
+    squares, fourths, shares, scored, seen = rows.reduce(work, add, shift).transpose(1, 0, 2)
     skipped = int((seen - scored)[:, 0].sum())
     if scored[:, 0].sum() < 2:
         raise BayeslinError(
@@ -100,11 +100,13 @@ def held_out_scores(rows: Rows, folds: Folds, column_sets: Sequence[Array]) -> S
             "coefficients, or a factor's levels each lie within one fold. Use fewer terms."
         )
     mean_weight, n = whole[0].basis.mean_weight, scored.sum(axis=0)
-    mse = squares.sum(axis=0) / n
+    mse = squares.sum(axis=0) / shares.sum(axis=0)
     if folds.count is None:
-        variance = np.maximum(fourths.sum(axis=0) / n - mse**2, 0) / (n - 1)
+        spread = np.maximum(fourths.sum(axis=0) - squares.sum(axis=0) ** 2 / n, 0)
+        variance = spread * n / (n - 1) / shares.sum(axis=0) ** 2
     else:
-        by_fold = (squares / np.maximum(scored, 1))[scored[:, 0] > 0]
+        used = scored[:, 0] > 0
+        by_fold = squares[used] / shares[used]
         variance = by_fold.var(axis=0, ddof=1) / len(by_fold) if len(by_fold) > 1 else mse * np.nan
     training = np.array([fit.basis.rss / fit.basis.total_weight for fit in whole])
     dropped = whole[0].basis.row_counts.dropped
@@ -115,20 +117,21 @@ def held_out_error(basis: Basis, rows: Rows) -> tuple[float, int]:
     """The mean squared error of a fit on other rows, and how many it cannot predict."""
     fit = [_Candidate(basis, np.arange(len(basis.shift)), basis.shift)]
     sums = rows.reduce(lambda block: _tally(fit, block, slice(None)), add, basis.shift)
-    squares, _, scored, seen = sums[:, 0]
-    return float(squares / scored / basis.mean_weight) if scored else np.nan, int(seen - scored)
+    squares, _, shares, scored, seen = sums[:, 0]
+    return float(squares / shares / basis.mean_weight) if scored else np.nan, int(seen - scored)
 
 
 def _tally(
     fits: Sequence[_Candidate], block: Block, at: slice | Array, leave_out: Array | None = None
 ) -> Array:
-    """Σe², Σe⁴, rows scored and rows seen, on the rows that the first fit can predict."""
-    xy, counts = block.xy[at], block.repeats[at]
+    """Σe², Σe⁴, Σ shares, rows scored and rows seen, on the rows that the first fit can predict."""
+    xy, counts, shares = block.xy[at], block.repeats[at], block.shares[at]
     squares = np.array([fit.errors(xy, leave_out) for fit in fits]) ** 2 * block.precision[at]
     seen, scored = counts.sum(), ~np.isnan(squares[0])
     if not scored.all():
-        squares, counts = squares[:, scored], counts[scored]
-    return np.array(np.broadcast_arrays(squares @ counts, squares**2 @ counts, counts.sum(), seen))
+        squares, counts, shares = squares[:, scored], counts[scored], shares[scored]
+    sums = squares @ counts, squares**2 @ counts, shares.sum(), counts.sum(), seen
+    return np.array(np.broadcast_arrays(*sums))
 
 
 def _train(

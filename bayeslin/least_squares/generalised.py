@@ -49,6 +49,10 @@ class GeneralisedLeastSquares(LeastSquares):
         return self.dependence.at_boundary(self.x)
 
     @property
+    def wanders(self) -> bool:
+        return bool(self.at_boundary) and not self.dependence.factors
+
+    @property
     def spread_values(self) -> dict[str, float]:
         values = self.dependence.reported(self.x[None], np.array([self.sigma]))[0]
         return dict(zip(self.dependence.names, values.tolist(), strict=True))

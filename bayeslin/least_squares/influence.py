@@ -49,8 +49,7 @@ class Influence:
 
     @property
     def _sampled(self) -> Array | float:
-        """A sampling weight adds to a row's say, and tells nothing of its noise."""
-        return self.block.precision if self.block.is_sampled else 1.0
+        return self.block.sampling_weights if self.block.is_sampled else 1.0
 
     @cached_property
     def _sigma_without(self) -> Array:

@@ -17,6 +17,7 @@ from bayeslin.moments.basis import Basis
 SAMPLED_ROWS = 4_000
 MOST_VARIABLES = 40
 MOST_PIECES = 8
+EDGE_ROWS = 5  # beyond each limit, so that σ there rests on more than one row
 _KNOTS = (0.0, 0.1, 0.25, 0.5, 0.75, 0.9)  # quantiles
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -80,7 +81,9 @@ class VarianceFunction:
             shares = np.ones(1)
         shares, size = shares / shares.sum(), shares.sum() ** 2 / (shares @ shares)
 
-        ordered = np.sort(v, axis=1)
+        ordered, edge = np.sort(v, axis=1), min(EDGE_ROWS, len(squares) // 50)
+        limits = ordered[:, [edge, -1 - edge]].T
+        v, ordered = (np.clip(each.T, *limits).T for each in (v, ordered))
         knots = np.tile(ordered[:, (np.array(_KNOTS) * len(squares)).astype(int)], 2).ravel()
         signs = np.tile(np.repeat([1.0, -1.0], len(_KNOTS)), len(v))
         variable = np.repeat(np.arange(len(v)), 2 * len(_KNOTS))
@@ -106,7 +109,7 @@ class VarianceFunction:
         own = variable[chosen]
         df = min(basis.df_resid, size) / (1 + 2 * len(chosen)) if chosen else basis.df_resid
         pieces = (
-            ordered[own][:, [0, -1]].T,
+            limits[:, own],
             knots[chosen],
             signs[chosen],
             fitted[1:] / scales[chosen],

@@ -91,6 +91,11 @@ class Basis(Numbering):
         return not self.rss and self.df_resid > 0
 
     @property
+    def aliases_are_absorbed(self) -> bool:
+        """Whether absorbed effects alone determine them, which leaves the other estimates sound."""
+        return bool(self.absorbed_df) and not self.aliases.any()
+
+    @property
     def mean_weight(self) -> float:
         return self.total_weight / self.n
 

@@ -170,6 +170,11 @@ class Inference(ABC):
         return replace(basis, whitener=whitener, **own)
 
     @property
+    def wanders(self) -> bool:
+        """Whether AR(1) noise has |ρ| = 1, which leaves a single row no finite variance."""
+        return False
+
+    @property
     def noise_model(self) -> tuple[str, ...]:
         """How its noise is not Gaussian of one spread: "student", "scale" or both."""
         return ()

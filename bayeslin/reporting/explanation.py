@@ -121,7 +121,10 @@ def _cause(
     model, spare = posterior.model, posterior.basis.df_resid
     if cause.kind == "sampler":
         size = counted(posterior.sampling.draws * posterior.sampling.chains, "draw")
-        return f"Monte Carlo error from {size}, which the exact engine would not have"
+        error = f"Monte Carlo error from {size}"
+        if posterior.allowance and posterior.se_kind == "CR2":
+            error = f"PyMC's use of the least df for every estimate, and {error}"
+        return f"{error}, which the exact engine would not have"
     if cause.kind == "prior" and posterior.has_atoms:
         return "the average over models, some without these terms, and the prior within each"
     if cause.kind == "dependence":

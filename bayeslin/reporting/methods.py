@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 
+from bayeslin.analysis.effects import factor_levels
 from bayeslin.design.row_mask import WEIGHT_ROLES
 from bayeslin.errors import counted, listed
 from bayeslin.moments.inference import Inference
@@ -51,7 +52,11 @@ def methods_parts(models: Mapping[str, Fits], labels: Mapping[str, str]) -> Iter
 
 def _sentences(fits: Fits, labels: Mapping[str, str]) -> Iterator[str]:
     design, basis = fits[0].regression.design, fits[0].regression.basis
-    numbers = {name for name, kind in design.kinds.items() if kind != "label"}
+    numbers = {
+        name
+        for name in design.kinds
+        if not all(isinstance(level, str) for level in factor_levels(design, name) or [0])
+    }
     formula = _CODED.sub(
         lambda m: f"C({m[1]})" if m[1].strip("`") in numbers else m[1], design.description
     )

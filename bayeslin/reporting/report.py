@@ -19,8 +19,8 @@ from bayeslin.reporting.comparison import ComparisonDescription
 from bayeslin.reporting.description import LEVEL, Description, notes_section
 from bayeslin.reporting.diagnostics import check_parts
 from bayeslin.reporting.figures import MOST_TERMS
-from bayeslin.reporting.findings.reading import long_products
 from bayeslin.reporting.findings.sentences import Brief, caveats, findings
+from bayeslin.reporting.findings.terms import long_products
 from bayeslin.reporting.methods import Fits, methods_parts
 from bayeslin.reporting.names import columns_of, outcome, renamed, shown_names, with_names
 from bayeslin.reporting.notes import scale_note
@@ -182,14 +182,18 @@ def _results(
 
 def _of_focus(fits: figures.Regressions, name: str, labels: Mapping[str, str]) -> Iterator[Part]:
     """Its means or its curve, and those for each of its levels along a column that it meets."""
-    design, text = next(iter(fits.values())).design, labels.get(name, name)
+    first = next(iter(fits.values()))
+    design, text = first.design, labels.get(name, name)
     if any(lag.of == name for lag in design.formula.lags):  # they would hold its lags fixed
         return
-    pairs = (variables(*term) for term in design.formula.terms)
-    if others := [
-        n for pair in pairs if len(pair) == 2 and name in pair for n in pair if n != name
-    ]:
-        plot = figures.adjusted_means if factor_levels(design, others[0]) else figures.curves
+    pairs = (variables(*term) for term in design.formula.terms if term[1:])
+    others = [n for pair in pairs if len(pair) == 2 and name in pair for n in pair if n != name]
+    held = " Other predictors are at their medians or modes."
+    if others and design.absorption:  # the effects leave only differences of differences
+        return
+    if others:
+        has_levels = factor_levels(design, others[0])
+        plot = figures.adjusted_means if has_levels else figures.curves
         with suppress(BayeslinError):  # it has too many values
             figure, other = (
                 plot(fits, LEVEL, None, others[0], name),
@@ -199,15 +203,18 @@ def _of_focus(fits: figures.Regressions, name: str, labels: Mapping[str, str]) -
                 entry.set_text(
                     entry.get_text().replace(f"{name} = ", f"{shortened(text, 26)}: ", 1)
                 )
-            yield Picture(figure, f"The fit by {other} and {text}, with 95% intervals.")
+            caption = f"{'Adjusted means' if has_levels else 'The fit'} by {other} and {text}"
+            held *= not has_levels and len(design.formula.predictors) > 2
+            yield Picture(figure, f"{caption}, with 95% intervals.{held}")
             return
     try:
         figure = figures.adjusted_means(fits, LEVEL, None, name)
-        yield Picture(figure, f"Adjusted means by {text}, with 95% intervals.")
+        has_intervals = not design.absorption or first.inference.se_kind == "classical"
+        yield Picture(figure, f"Adjusted means by {text}{', with 95% intervals' * has_intervals}.")
     except BayeslinError:  # it has no levels
-        if name in figures.plotted_predictors(next(iter(fits.values()))):
+        if name in (predictors := figures.plotted_predictors(first)):
             figure = figures.curves(fits, LEVEL, None, name)
-            yield Picture(figure, f"The fit against {text}, with other predictors held fixed.")
+            yield Picture(figure, f"The fit against {text}.{held * (len(predictors) > 1)}")
 
 
 def _first(shown: int, count: int, things: str) -> str:

@@ -69,7 +69,7 @@ class Posterior(Result[PosteriorInference]):
 
     @property
     def r2_draws(self) -> Series:
-        """For each draw, 1 − σ²/var(y), and at least 0."""
+        """The draws of R², less what the columns explain by chance, in the order of `draws`."""
         posterior = self._regression.inference
         return labels.series(1 - posterior.draws.fvu(posterior.model), None, "r2")
 
@@ -90,6 +90,7 @@ class Posterior(Result[PosteriorInference]):
         """The evidence for the model, against that without the term, or by default without any.
 
         In `y ~ 1`, "Intercept" gives the one-sample test. Beyond 1e308 it is inf, so use `log`.
+        An average over sampled models has a factor for each term, and NaN for the whole.
         """
         posterior, place = self._g_posterior("A Bayes factor"), None
         if term == "Intercept" and term not in posterior.tested:

@@ -1,6 +1,7 @@
 """Ranking by leave-one-out, against refits, and Bayes factors against quadrature."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from scipy import integrate, stats
@@ -167,3 +168,37 @@ def test_bayes_factors_under_a_preset_are_a_range_on_request(mtcars):
     with pytest.raises(bl.BayeslinError, match="proper"):
         flat = bl.bayes("mpg ~ hp", mtcars, priors="reference")
         bl.rank_models(posteriors | {"flat": flat}, bayes_factors=True)
+
+
+def survey(n=400):
+    """Most of the sample follows x, and most of the population z."""
+    random = np.random.default_rng(3)
+    data = pd.DataFrame(random.normal(size=(n, 3)), columns=["x", "z", "e"])
+    data["w"] = np.where(np.arange(n) % 4, 1.0, 20.0)
+    return data.assign(y=np.where(data.w > 1, data.z, data.x) + data.e / 2)
+
+
+def test_densities_under_sampling_weights_are_the_populations():
+    data = survey()
+    w = data.w.to_numpy() / data.w.mean()
+    options = {"sampling_weights": "w", "priors": "reference"}
+    fits = {f: bl.bayes(f, data, **options) for f in ("y ~ x", "y ~ z")}
+    ranked = bl.rank_models(fits)
+    assert ranked.index.tolist() == ["y ~ z", "y ~ x"]
+    for formula, fit in fits.items():
+        (x, y), logs = matrices(formula, data), []
+        for i, v in enumerate(w * (1 - np.eye(len(y)))):
+            inverse, df = np.linalg.inv(x.T * v @ x), v.sum() - 2
+            errors = y - x @ inverse @ (x.T * v @ y)
+            scale = np.sqrt(v @ errors**2 / df * (1 + x[i] @ inverse @ x[i]))
+            logs.append(stats.t.logpdf(errors[i], df, 0, scale))
+        assert fit.loo().elpd == pytest.approx(w @ logs, abs=0.01)
+        close(ranked.loc[formula, ["elpd_loo", "se"]], [fit.loo().elpd, fit.loo().se])
+
+
+def test_held_out_error_is_the_weighted_mean_over_the_rows_scored():
+    data = survey().assign(t=np.arange(400), w=np.linspace(1, 30, 400))
+    found = bl.cross_validate("y ~ x", data, folds=3, order="t", sampling_weights="w")
+    fits = (smf.wls("y ~ x", data[:end], weights=data.w[:end]).fit() for end in (100, 200, 300))
+    predicted = pd.concat(fit.predict(data[int(fit.nobs) :][:100]) for fit in fits)
+    close(found.mse, np.average((data.y[100:] - predicted) ** 2, weights=data.w[100:]))

@@ -367,3 +367,9 @@ def test_one_slope_or_absorbed_effects_keep_the_interval_for_r_squared(formula):
     data["y"] = data.x + np.random.default_rng(0).normal(size=30)
     value, _, lower, upper = bl.bayes(formula, data).noise_table().loc["r2"]
     assert 0 < lower < value < upper < 1
+
+
+def test_r2_lies_in_its_interval_when_a_prior_holds_sigma_down(auto):
+    posterior = bl.bayes("mpg ~ weight", auto, sigma=bl.HalfNormal(0.1), seed=0)
+    assert posterior.r2 == pytest.approx(bl.ols("mpg ~ weight", auto).r2)
+    assert posterior.r2_draws.mean() == pytest.approx(posterior.r2)

@@ -18,7 +18,7 @@ class Finding:
     size: float = math.nan  # on the scale that the message names
     p: float = math.nan
     is_allowed_for: bool = False  # by the fit's own standard errors
-    is_of_predictions: bool = False  # it leaves the coefficients' intervals sound
+    spares_estimates: bool = False  # it leaves the coefficients' intervals sound
     subjects: tuple[str, ...] = ()  # the coefficients or terms that the message names
 
     def fields(self) -> dict[str, Any]:
@@ -28,7 +28,7 @@ class Finding:
 
     @property
     def bears_on_estimates(self) -> bool:
-        return not (self.is_allowed_for or self.is_of_predictions)
+        return not (self.is_allowed_for or self.spares_estimates)
 
     @property
     def was_run(self) -> bool:

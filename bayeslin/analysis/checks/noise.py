@@ -79,7 +79,7 @@ def normality(sums: ResidualSums, fit: Inference) -> Finding:
         f"The residuals are not normal ({shape}). Intervals for new observations are "
         f"unreliable{rest}.",
         f"If the response is skewed, transform it.{student}",
-        is_of_predictions=bool(n >= 100),
+        spares_estimates=bool(n >= 100),
     )
 
 

@@ -38,7 +38,7 @@ def resemblance(regression: AnyRegression, observed: Array, replicates: Array) -
     off = (tail == 0) & (gaps > 4 * simulated.std(axis=1)) & (gaps > 0.2 * real[-1])
     size = float(gaps.max() / (real[-1] or np.nan))
     finding = partial(Finding, "predictive check", size=size, p=float(2 * tail.min()))
-    finding = partial(finding, is_of_predictions=not off[[2, 5]].any())
+    finding = partial(finding, spares_estimates=not off[[2, 5]].any())
     if not off.any() and (missed := (tail == 0) & (gaps > 0.2 * real[-1])).any():
         return finding(
             False,
@@ -80,7 +80,7 @@ def coverage(regression: AnyRegression, block: Block, observed: Array) -> Findin
             count = np.count_nonzero(weights)
             z = (miss - 0.5 / count) / np.sqrt(level * (1 - level) / count)
             worst, p = max(worst, float(miss)), min(p, 4 * float(ndtr(-z)))
-    finding = partial(Finding, "interval coverage", size=worst, p=p, is_of_predictions=True)
+    finding = partial(Finding, "interval coverage", size=worst, p=p, spares_estimates=True)
     shares = (
         f"The 50% and 95% predictive intervals hold {percent(round(held[0.5], 2))} and "
         f"{percent(round(held[0.95], 2))} of the observations"

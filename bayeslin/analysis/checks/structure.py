@@ -1,5 +1,6 @@
 """Checks of the mean: its shape, its terms' overlap, and whether it has too many of them."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -184,7 +185,8 @@ def collinearity(regression: AnyRegression) -> Finding:
         remedy = "Leave one out. Only a ridge penalty or a prior can share an effect among them."
         if basis.absorbed_df:
             remedy = "Leave them out, or absorb fewer factors."
-        return Finding("collinearity", True, message, remedy, np.inf, subjects=aliased)
+        found = Finding("collinearity", True, message, remedy, np.inf, subjects=aliased)
+        return replace(found, spares_estimates=basis.aliases_are_absorbed)
     inflation = _inflation(regression)
     worst = max(inflation.values(), default=1.0)
     finding = partial(Finding, "collinearity", size=worst)

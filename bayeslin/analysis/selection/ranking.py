@@ -10,6 +10,7 @@ from bayeslin.analysis.selection.degree import skipped_note
 from bayeslin.analysis.selection.same_rows import require_same_rows
 from bayeslin.arrays import Array
 from bayeslin.bayesian.engines import refit
+from bayeslin.bayesian.loo import sampling_weights, weighted_mean
 from bayeslin.bayesian.model import Model
 from bayeslin.bayesian.posterior import PosteriorInference
 from bayeslin.design.formula.evaluation import evaluate
@@ -92,15 +93,17 @@ def rank(fits: Mapping[str, AnyRegression], bayes_factors: bool) -> dict[str, di
         figures = {k: v - 2 * jacobians[name] * (k in ("aic", "bic")) for k, v in figures.items()}
         scored[name] = HeldOut(losses - each, figures)
     usable = _scored_rows(scored, counts)
+    # A squared error has its row's weight in it already.
+    sampled = [] if by_squares else [fit.rows("Ranking") for fit in fits.values()]
+    weights = sampling_weights(sampled, len(counts))[usable]
     counts, n = counts[usable], counts @ usable
 
     def summary(losses: Array) -> tuple[float, float]:
         """The mean squared error or the summed log density, and its standard error."""
-        mean = losses[usable] @ counts / n
-        se = np.sqrt((losses[usable] - mean) ** 2 @ counts / max(n - 1, 1) / n)
+        mean, se = weighted_mean(losses[usable], counts, weights)
         return (mean, se) if by_squares else (0 - n * mean, n * se)
 
-    totals = [score.losses[usable] @ counts for score in scored.values()]
+    totals = [score.losses[usable] @ (counts * weights) for score in scored.values()]
     order = [list(fits)[i] for i in np.argsort(totals, kind="stable")]  # NaN sorts last
     titles = ("loo_mse" if by_squares else "elpd_loo", "se", "diff", "diff_se")
     table = {}

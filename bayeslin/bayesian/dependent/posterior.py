@@ -290,7 +290,7 @@ class DependentPosterior(PosteriorInference):
             else:
                 held, _, pareto_k = importance_sample(logs.T, self.basis.n)
                 tables.append([held, fitted, counts, pareto_k])
-        return Loo.of(self.basis, np.hstack(tables))
+        return Loo.of(self.basis, np.hstack(tables), rows)
 
     def log_likelihood(self, rows: Rows) -> Array:
         """Draws × rows: log p(yᵢ | the draw, the other rows), with group effects integrated out."""

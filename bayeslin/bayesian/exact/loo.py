@@ -33,6 +33,7 @@ class _Rotated:
     q: Array  # coordinates × rows
     residuals: Array
     slack: Array
+    sampling_weights: Array  # they are in q, and so in h, but not in the residuals
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,28 +69,35 @@ class ExactLoo:
         return self.exact.rotation.informed(self.exact.model.basis.whitener)
 
     def _rotated(self, observed: Observations) -> _Rotated:
-        q = observed.x.times(self._whitener) * np.sqrt(observed.weights)
+        q = observed.x.times(self._whitener) * np.sqrt(observed.weights * observed.sampling_weights)
         slack = 1 - observed.absorbed - np.einsum("jm,jm->m", q, q)
         spare = slack > 1e-10  # a leverage of 1, but for rounding, leaves no residual
-        return _Rotated(q, spare * observed.residuals * np.sqrt(observed.weights), spare * slack)
+        residuals = spare * observed.residuals * np.sqrt(observed.weights)
+        return _Rotated(q, residuals, spare * slack, observed.sampling_weights)
 
-    def _shrinkage(self, sigma: Array, q: Array) -> tuple[Array, Array]:
+    def _shrinkage(self, sigma: Array, rows: _Rotated) -> tuple[Array, Array]:
         """What the priors subtract from e and add to 1 − h, each of shape (len(sigma), rows)."""
-        rotation, rank = self.exact.rotation, len(q)
+        rotation, q, rank = self.exact.rotation, rows.q, len(rows.q)
         means, variances = (values[:, :rank] for values in rotation.given(sigma))
-        return means @ q, variances * rotation.precision_root[:rank] ** 2 @ q**2
+        taken = means @ (q / np.sqrt(rows.sampling_weights))
+        return taken, variances * rotation.precision_root[:rank] ** 2 @ q**2
 
     def _on_nodes(self, observed: Observations) -> tuple[Array, list[Observations]]:
         """Integrate on the posterior's nodes. Rows that would move σ off them get inf, to redo."""
         model, (sigma, weights), rows = self.exact.model, self._nodes, self._rotated(observed)
-        taken, added = self._shrinkage(sigma, rows.q)
+        taken, added = self._shrinkage(sigma, rows)
         squares = ((rows.residuals - taken) / sigma[:, None]) ** 2
         slack = np.maximum(rows.slack + added, 1e-300)
         logs = np.log(weights)[:, None], np.log(sigma)[:, None] + _LOG_2PI / 2
-        inverse = logs[0] + logs[1] + (squares / slack - np.log(slack)) / 2
+        power = rows.sampling_weights
+        inverse = logs[0] + power * logs[1] + (power * squares / slack - np.log(slack)) / 2
         within = logsumexp(logs[0] - logs[1] - (squares / (2 - slack) + np.log(2 - slack)) / 2, 0)
         held_out = -logsumexp(inverse, axis=0)
         at_ends = np.exp(inverse[[0, -1]] + held_out)
+        if (power != 1).any():  # the row leaves the posterior to that power, and is predicted once
+            variance = 1 + (1 / slack - 1) / power
+            density = -logs[1] - (squares / slack / (slack * variance) + np.log(variance)) / 2
+            held_out += logsumexp(inverse + density, axis=0)
         awkward = (at_ends > np.maximum(30 * weights[[0, -1], None], 1e-10)).any(axis=0)
         last_freedom = model.sigma == PowerLaw() and model.basis.df_resid == 1
         informed = (rows.q[self.exact.rotation.proper] ** 2).sum(axis=0) > 1e-20
@@ -114,7 +122,7 @@ class ExactLoo:
 
         def log_joint(log_sigma: Array) -> Array:
             sigma = np.exp(log_sigma)
-            taken, added = (values[:, 0] for values in self._shrinkage(sigma, row.q))
+            taken, added = (values[:, 0] for values in self._shrinkage(sigma, row))
             rest = (taken * (taken - 2 * e) - e * miss * added) / (slack + added)
             inverse = log_sigma + (_LOG_2PI - np.log(slack + added) + (rest - rss) / sigma**2) / 2
             return np.asarray(self._without_rss.log_joint(log_sigma) + inverse)

@@ -181,7 +181,7 @@ class Exact(PosteriorInference):
             raise BayeslinError(
                 "The fit is perfect and σ is 0, so no row has a predictive density."
             )
-        return Loo.of(self.basis, ExactLoo(self).log_densities(rows))
+        return Loo.of(self.basis, ExactLoo(self).log_densities(rows), rows)
 
     def probability_below(self, functions: LinearFunctions, bounds: Array) -> Array:
         means, variances = self.mixture(functions)

@@ -6,10 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from bayeslin.design.formula.expressions import variables
-from bayeslin.reporting.findings.reading import Claim, Reader, long_products
+from bayeslin.reporting.findings.reading import Claim, Reader
+from bayeslin.reporting.findings.terms import long_products
 
 MOST_FINDINGS = 8
 MOST_SPLITS = 2  # interactions that are also told level by level
+MOST_PAIRS = 6  # as in four factors
 MOST_AVERAGES = 4  # each of which takes a pass over the rows
 
 
@@ -23,12 +25,19 @@ def claims_of(reader: Reader, focus: str | None) -> tuple[list[Claim], list[str]
     found = [claim for claim in found if focus in (None, *claim.columns)]
     names = list[str]()
     if not design.array_names:
-        found = _with_parts(reader, found, focus)
-        told = {name for claim in found if not claim.of for name in claim.columns}
+        found = _with_parts(reader, [*found, *_other_pairs(reader, found, focus)], focus)
+        # In g/x and 0 + a:b, a factor only says where the coefficients hold.
+        pieces = (p for each in design.products for p in each.pieces if not design.absorption)
+        idle = variables(*(p.factor for p in pieces if p.coding and not p.reduced))
+        told = {name for claim in found if not claim.of for name in claim.columns} - set(idle)
         told |= {part.columns[0] for claim in found for part in claim.parts.values()} - {focus}
         told |= {lag.name for lag in design.formula.lags}
         own = variables(*(term[0] for term in design.formula.terms if len(term) == 1))
-        names = [name for name in own if name not in told and focus in (None, name)]
+        names = [
+            name
+            for name in dict.fromkeys([*own, *idle])
+            if name not in told and focus in (None, name)
+        ]
         names = sorted(names, key=lambda name: -reader.uses[name])[:MOST_AVERAGES]
         # Effects of opposite signs may average to nothing, which would hide the finding.
         varying = {
@@ -39,12 +48,26 @@ def claims_of(reader: Reader, focus: str | None) -> tuple[list[Claim], list[str]
     return [claim for claim in found if np.isfinite([claim.value, claim.upper]).all()], names
 
 
+def _other_pairs(reader: Reader, found: list[Claim], focus: str | None) -> list[Claim]:
+    """The interactions of two columns that no coefficient has stated."""
+    design = reader.regression.design
+    told = [set(claim.columns) for claim in found]
+    told += [set(variables(*(p.factor for p in e.product.pieces))) for e in long_products(design)]
+    pairs = {frozenset(own := variables(*t)): tuple(own) for t in design.formula.terms if t[1:]}
+    wanted = [
+        p for p in pairs.values() if len(p) == 2 and focus in (None, *p) and set(p) not in told
+    ]
+    if design.formula.lags:  # their columns are told together, under one name
+        return []
+    return list(filter(None, map(reader.interaction, wanted[:MOST_PAIRS])))
+
+
 def _with_parts(reader: Reader, found: list[Claim], focus: str | None) -> list[Claim]:
     """The strongest interactions gain the effects that they compare, if clear or of the focus."""
     wanted = [c for c in found if c.of and len(c.columns) == 2 and (focus or c.is_clear)]
     firsts = {claim.columns: claim for claim in sorted(wanted, key=lambda claim: claim.strength)}
     chosen = sorted(firsts.values(), key=lambda claim: -claim.strength)[:MOST_SPLITS]
-    return [replace(c, parts=reader.split(c.columns, focus)) if c in chosen else c for c in found]
+    return [replace(c, parts=reader.split(c, focus)) if c in chosen else c for c in found]
 
 
 def chosen(claims: list[Claim]) -> list[Claim]:

@@ -1,7 +1,6 @@
 """The differences in the response that a fit estimates, with words for what each compares."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -11,26 +10,34 @@ from itertools import permutations, product
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
 
 from bayeslin.analysis import effects
 from bayeslin.analysis.regression import AnyRegression
 from bayeslin.analysis.sample import sample_rows
 from bayeslin.analysis.scales import log_base
 from bayeslin.arrays import Array
-from bayeslin.design.formula.expressions import Expression, Variable, variables
-from bayeslin.design.model_spec import Design
+from bayeslin.design.formula.expressions import variables
 from bayeslin.design.products import Piece, Product
 from bayeslin.design.rows import Block
 from bayeslin.errors import BayeslinError, counted
 from bayeslin.moments.inference import Estimates, Inference
 from bayeslin.moments.linear_functions import LinearFunctions
 from bayeslin.reporting.description import LEVEL, Description
+from bayeslin.reporting.findings.joint import Joint, joint_test
+from bayeslin.reporting.findings.terms import (
+    MOST_LEVELS,
+    Long,
+    highest,
+    is_difference,
+    logged,
+    long_products,
+    thresholds,
+)
 from bayeslin.reporting.names import factor_of, labelled, level_text
 
-MOST_LEVELS = 8  # a factor with more is there to absorb variation, and is left to the table
 MOST_CELLS = 40  # columns of a product of several factors
 MOST_PARTS = 4  # levels at which an interaction is told
+AVERAGED = ", averaged over the rows"
 MORE = 1.1  # the step in a logged column
 
 
@@ -40,13 +47,6 @@ class Step(NamedTuple):
     than: str
     between: str
     size: float = 1.0  # in the units of the coefficient
-
-
-class Joint(NamedTuple):
-    """What all the coefficients of an interaction say together. A posterior has no `p`."""
-
-    is_clear: bool
-    p: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,60 +77,8 @@ class Claim:
         return abs(self.value) / (self.upper - self.lower or 1e-300)
 
 
-class Long(NamedTuple):
-    """A product of one factor, with too many levels to tell singly, and perhaps single columns."""
-
-    product: Product
-    piece: Piece
-    levels: list[Any]  # one for each of its columns
-    reference: Any
-
-    @property
-    def is_event_study(self) -> bool:
-        """Whether its levels are numbers on both sides of the reference."""
-        is_numeric = all(isinstance(level, int | float) for level in (*self.levels, self.reference))
-        return is_numeric and min(self.levels) < self.reference < max(self.levels)
-
-
-def long_products(design: Design) -> Iterator[Long]:
-    for each, _ in _highest(design):
-        for piece in each.pieces:
-            coding = piece.coding
-            is_plain = coding and piece.reduced and coding.scheme == "treatment"
-            if coding and is_plain and piece.width == each.width >= MOST_LEVELS:
-                levels = list(coding.levels)
-                yield Long(each, piece, levels, levels.pop(coding.reference))
-
-
-def _highest(design: Design) -> Iterator[tuple[Product, tuple[str, ...]]]:
-    """The products whose coefficients can be read alone, each with its columns."""
-    products = () if design.array_names else design.products
-    columns = [tuple(variables(*(piece.factor for piece in p.pieces))) for p in products]
-    held = [{name for piece in p.pieces for name in _quantities(piece.factor)} for p in products]
-    for each, own, mine in zip(products, columns, held, strict=True):
-        rivals = (mine & other if len(each.pieces) == 1 else mine <= other for other in held)
-        if sum(map(bool, rivals)) == 1:
-            yield each, own
-
-
-def _quantities(factor: Expression) -> list[str]:
-    """Its columns, except that a difference can change while its earlier value stays."""
-    names = variables(factor)
-    return [" - ".join(names)] if _is_difference(factor.label) else names
-
-
-def _is_difference(label: str) -> bool:
-    return re.search(r"\bdiff\(", label) is not None
-
-
 def _ends(estimates: Estimates, j: int, size: float) -> tuple[float, float, float]:
     return size * estimates.value[j], size * estimates.lower[j], size * estimates.upper[j]
-
-
-def logged_column(expression: Expression | None) -> str | None:
-    arguments: Sequence[Expression] = getattr(expression, "arguments", ())
-    is_plain = log_base(expression) and isinstance(arguments[0], Variable)
-    return arguments[0].label if is_plain else None
 
 
 def _levels(name: str, level: object, base: object) -> Step:
@@ -190,8 +138,8 @@ class Reader:
             return others if coding.scheme == "treatment" else None
         if piece.first_number is not None:
             return None
-        if column := logged_column(factor):
-            return [_more(self.labels.get(column, column), log_base(factor) or math.e)]
+        if argument := logged(factor):
+            return [_more(labelled(argument, self.labels), log_base(factor) or math.e)]
         return [self._per_unit(factor.label, labelled(factor, self.labels))]
 
     @cached_property
@@ -211,7 +159,7 @@ class Reader:
             each for each in self._coefficients() if sound[each[0]]
         ):
             bases = tuple(dict.fromkeys(of_lags.get(name, name) for name in columns))
-            is_plain = len(columns) == 1 or (_is_difference(design.names[j]) and not of)
+            is_plain = len(columns) == 1 or (is_difference(design.names[j]) and not of)
             if is_plain and len(bases) == 1 and bases[0] in of_lags.values():
                 gap = int(np.ptp([steps.get(name, 0) for name in columns]))
                 lagged.setdefault((bases[0], size, gap), {})[j] = where * (bases[0] in columns)
@@ -235,28 +183,20 @@ class Reader:
         for each in design.products:
             at = design.coefficient_of(each.start + np.arange(each.width))
             own = [found[j] for j in at.tolist() if j in found]
-            if len(own) == each.width > 1 and own[0].of and (joint := self._test(at)):
+            if (
+                len(own) == each.width > 1
+                and own[0].of
+                and (joint := joint_test(self.regression, at))
+            ):
                 own = [replace(max(own, key=lambda claim: claim.strength), joint=joint)]
             yield from own
-
-    def _test(self, at: Array) -> Joint | None:
-        fit, basis = self.fit.inference, self.regression.basis
-        if wald := getattr(fit, "wald", None):
-            loadings = basis.coef_map[at].T
-            directions, triangle = np.linalg.qr(loadings)
-            p = wald(directions, np.linalg.solve(triangle.T, basis.coef[at]), loadings).p
-            return None if np.isnan(p) else Joint(p < 1 - LEVEL, p)
-        if fit.interval_kind != "credible" or not np.isfinite(cov := fit.cov[np.ix_(at, at)]).all():
-            return None
-        distance = fit.coef[at] @ np.linalg.pinv(cov, hermitian=True) @ fit.coef[at]
-        return Joint(chdtrc(len(at), distance) < 1 - LEVEL, None)
 
     def _coefficients(self) -> Iterator[tuple[int, tuple[str, ...], str, str, float]]:
         design = self.regression.design
         for j, name in enumerate(design.array_names or (), design.coefficient_of(1)):
             yield j, (name,), self._per_unit(name, self.labels.get(name, name)).than, "", 1.0
         long = {each.product.start for each in long_products(design)}
-        for each, own in _highest(design):
+        for each, own in highest(design):
             if each.start not in long:
                 for j, (where, of, size) in enumerate(self._read(each), each.start):
                     yield design.coefficient_of(j), own, where, of, size
@@ -308,17 +248,48 @@ class Reader:
                 where = f"over {span} than where it is {level_text(long.reference)}"
                 yield Claim(columns, where, *_ends(estimates, 0, step.size), step.between)
 
-    def split(self, columns: Sequence[str], focus: str | None) -> dict[str, Claim]:
-        """The effect of one column of an interaction, at each level of the other."""
-        design = self.regression.design
+    def _splits(
+        self, columns: Sequence[str], focus: str | None
+    ) -> Iterator[tuple[str, str, Sequence[Any]]]:
+        """Each column of a pair, with the other if that has few levels, and those levels."""
         for name, other in sorted(permutations(columns), key=lambda pair: pair[0] != focus):
-            levels = effects.factor_levels(design, other) or (0, 1) * self._is_binary(other)
-            is_single = len(effects.factor_levels(design, name) or ()) <= 2
-            if is_single and 0 < len(levels) <= MOST_PARTS:
-                return self._parts(
-                    name, other, levels, ", averaged over the rows" * (self.uses[name] > 2)
-                )
+            levels = effects.factor_levels(self.regression.design, other)
+            if 0 < len(levels := levels or (0, 1) * self._is_binary(other)) <= MOST_PARTS:
+                yield name, other, levels
+
+    def split(self, claim: Claim, focus: str | None) -> dict[str, Claim]:
+        """The effect of one column of an interaction, at each level of the other."""
+        for name, other, levels in self._splits(claim.columns, focus):
+            if len(effects.factor_levels(self.regression.design, name) or ()) <= 2:
+                is_averaged = self.uses[name] > 2 or not claim.where
+                return self._parts(name, other, levels, AVERAGED * is_averaged)
         return {}
+
+    def interaction(self, pair: tuple[str, ...]) -> Claim | None:
+        """A verdict on two columns whose interaction no one coefficient states.
+
+        It is the test of the pair's coefficients where those are the interaction, as for a curve.
+        Otherwise it is that one column's average effects are the same at each level of the other,
+        and is given only if it is clear.
+        """
+        design, regression = self.regression.design, self.regression
+        held = [(p, set(variables(*(piece.factor for piece in p.pieces)))) for p in design.products]
+        own = [each for each, columns in held if columns == set(pair) and each.pieces[1:]]
+        are_contrasts = all(p.reduced or not p.coding for each in own for p in each.pieces)
+        joint, is_nested = None, any(set(pair) < columns for _, columns in held)
+        if own and are_contrasts and not is_nested:
+            at = np.concatenate([each.start + np.arange(each.width) for each in own])
+            joint = joint_test(regression, design.coefficient_of(at))
+        elif split := next(self._splits(pair, None), None):
+            name, other, levels = split
+            each = [targets.rows for _, targets in self._targets(name, {other: levels})]
+            if each and np.isfinite(rows := np.vstack([r[1:] - r[0] for r in each])).all():
+                weights = rows[:, :-1][:, regression.basis.coefficient_columns]
+                used = np.flatnonzero(np.abs(weights).max(axis=0) > 1e-12 * np.abs(weights).max())
+                joint = joint_test(regression, used, weights[:, used])
+            joint = joint if joint and joint.is_clear else None
+        of = AVERAGED if is_nested else "as a whole"
+        return joint and Claim(pair, "", 0.0, 0.0, 0.0, of, joint=joint)
 
     def _parts(
         self, name: str, other: str, values: Sequence[Any], after: str, grid: Block | None = None
@@ -336,20 +307,19 @@ class Reader:
     def averages(self, name: str) -> Iterator[Claim]:
         for step, estimates in self._changes(name, {}):
             ends = _ends(estimates, 0, step.size)
-            yield Claim(
-                (name,), f"{step.than}, averaged over the rows", *ends, parts=self._bend(name)
-            )
+            yield Claim((name,), step.than + AVERAGED, *ends, parts=self._bend(name))
 
     def _bend(self, name: str) -> dict[str, Claim]:
         """A curve's slopes near each end of its column, since their average may be true of none."""
         design = self.regression.design
         terms = [variables(*term) for term in design.formula.terms if name in variables(*term)]
         is_curved = terms.count([name]) > 1 or not any(
-            term[0].label == name or logged_column(term[0]) == name
+            term[0].label == name or getattr(logged(term[0]), "label", "") == name
             for term in design.formula.terms
             if len(term) == 1
         )
         is_curved &= not any(lag.of == name for lag in design.formula.lags)  # they would stay put
+        is_curved &= name not in effects.stepped_columns(design)
         if not is_curved or design.kinds[name] != "number" or effects.factor_levels(design, name):
             return {}
         sample = sample_rows(self.regression, "A curve's slopes")
@@ -365,6 +335,12 @@ class Reader:
     def _changes(
         self, name: str, at: Mapping[str, Sequence[Any]], grid: Block | None = None
     ) -> list[tuple[Step, Estimates]]:
+        found = self._targets(name, at, grid)
+        return [(step, targets.estimates(self.regression, LEVEL)) for step, targets in found]
+
+    def _targets(
+        self, name: str, at: Mapping[str, Sequence[Any]], grid: Block | None = None
+    ) -> list[tuple[Step, effects.Targets]]:
         """A column's effects, averaged over the rows with other columns set `at` some values."""
         regression = self.regression
         design, rows = regression.design, regression.solution.rows
@@ -388,4 +364,8 @@ class Reader:
                 )
             elif not is_stepped:
                 found.append((self._per_unit(name, text), effects.slope(regression, over, name)))
-        return [(step, targets.estimates(regression, LEVEL)) for step, targets in found]
+            for cut in dict.fromkeys(thresholds(design, name) if not levels else ()):
+                sides = np.nextafter(cut, [np.inf, -np.inf]).tolist()
+                words = f"just above {text} = {level_text(cut)} than just below"
+                found.append((Step(words, words), effects.contrast(regression, over, name, *sides)))
+        return found

@@ -20,14 +20,8 @@ from bayeslin.render.numbers import p_value, percent, to_precision
 from bayeslin.reporting.description import LEVEL, Description
 from bayeslin.reporting.figures.lines import differences
 from bayeslin.reporting.findings.choosing import chosen, claims_of
-from bayeslin.reporting.findings.reading import (
-    MOST_LEVELS,
-    Claim,
-    Long,
-    Reader,
-    logged_column,
-    long_products,
-)
+from bayeslin.reporting.findings.reading import AVERAGED, Claim, Reader
+from bayeslin.reporting.findings.terms import MOST_LEVELS, Long, logged, long_products
 from bayeslin.reporting.names import (
     factor_of,
     labelled,
@@ -61,6 +55,13 @@ def findings(fit: Description[Inference], brief: Brief) -> list[str]:
             "needs an average over the rows, which a loaded or updated model does not hold."
         )
     told = {focus} if focus else {name for claim in shown for name in claim.columns}
+    # The other columns of a ratio are part of the focus.
+    told |= {
+        n
+        for t in design.formula.terms
+        if not t[1:] and focus in (own := variables(*t))
+        for n in own
+    }
     for long in long_products(design):
         own = variables(*(piece.factor for piece in long.product.pieces))
         is_wanted = focus in own if focus else long.is_event_study or own[1:] or not claims
@@ -69,6 +70,7 @@ def findings(fit: Description[Inference], brief: Brief) -> list[str]:
             told |= set() if focus else set(own)
     sentences += _other_interactions(design, claims, brief)
     sentences += _means(regression, focus, labels) if focus else ()
+    sentences += _of_the_whole(regression, focus, labels)
     if not claims and len(design.terms) and np.isnan(regression.coefficients(LEVEL).lower).all():
         sentences.append("No coefficient has an interval, so none is singled out (see the notes).")
     if len(claims) > len(shown):
@@ -86,9 +88,11 @@ def findings(fit: Description[Inference], brief: Brief) -> list[str]:
             for t, at in design.terms.items()
             if unknown[design.coefficient_of(np.array(at))].any()
         ]
+        terms_of = listed(labelled_terms(design, labels)[t] for t in named)
         sentences.append(
-            "The data do not determine every coefficient of "
-            f"{listed(labelled_terms(design, labels)[t] for t in named)}, because some columns "
+            f"The absorbed effects take the place of some or all of {terms_of}."
+            if basis.aliases_are_absorbed
+            else f"The data do not determine every coefficient of {terms_of}, because some columns "
             "repeat others. Those in the table depend on which were left out."
         )
     response += " less its offset" * bool(design.formula.offsets)
@@ -100,7 +104,7 @@ def findings(fit: Description[Inference], brief: Brief) -> list[str]:
             f"{listed(labelled_term(g, labels) for g in fit.groups())} for {percent(groups)}, "
             f"which leaves {percent(noise)}."
         )
-    elif np.isfinite(fvu):
+    elif np.isfinite(fvu) and (design.terms or design.absorption):
         fvu = 1.0 if abs(1 - fvu) < 5e-5 else fvu
         what = "variance" if basis.has_mean else "mean square"
         sentences.append(
@@ -113,6 +117,30 @@ def findings(fit: Description[Inference], brief: Brief) -> list[str]:
             f"{percent(1 - within)}."
         )
     return sentences
+
+
+def _of_the_whole(
+    regression: AnyRegression, focus: str | None, labels: Mapping[str, str]
+) -> Iterator[str]:
+    """What is found where there is no difference to tell, and what qualifies any that is told."""
+    design, inference = regression.design, regression.inference
+    if design.names == ("Intercept",):
+        mean, _, lower, upper = np.ravel(regression.coefficients(LEVEL))
+        figures = [to_precision(each, (upper - lower) / 4) for each in (mean, lower, upper)]
+        interval = f"{percent(LEVEL)} {inference.interval_kind} interval"
+        yield (
+            f"Over {counted(regression.basis.n, 'observation')}, the mean of "
+            f"{outcome(design, labels)}{' less its offset' * bool(design.formula.offsets)} is "
+            f"{figures[0]}{f' ({interval} {" to ".join(figures[1:])})' * bool(lower < upper)}."
+        )
+    used = variables(*(factor for term in design.formula.terms for factor in term))
+    if focus and focus in variables(*design.formula.offsets) and focus not in used:
+        yield f"{labels.get(focus, focus)} is only in an offset, so its effect is not estimated."
+    if inference.wanders:
+        yield (
+            "The noise is estimated to wander without limit, so these figures rest on the changes "
+            "from one time to the next, and say nothing of the level of the series."
+        )
 
 
 def _other_interactions(design: Design, claims: list[Claim], brief: Brief) -> Iterator[str]:
@@ -131,7 +159,9 @@ def _other_interactions(design: Design, claims: list[Claim], brief: Brief) -> It
 
 def caveats(regressions: Collection[AnyRegression], brief: Brief) -> Iterator[str]:
     designs = [regression.design for regression in regressions]
-    if any(logged_column(design.formula.response) for design in designs):
+    if not any(design.terms for design in designs):
+        return
+    if any(logged(design.formula.response) for design in designs):
         yield "Percentages are changes in the geometric mean."
     held = ", each with the model's other columns held fixed" * any(
         len(d.terms) > 1 for d in designs
@@ -146,8 +176,8 @@ def caveats(regressions: Collection[AnyRegression], brief: Brief) -> Iterator[st
 def _scaled(figures: Array, design: Design, labels: Mapping[str, str]) -> tuple[Array, str, str]:
     """Differences in the response as the reader takes them, with its name and their unit."""
     base = log_base(design.formula.response) or math.e
-    if (column := logged_column(design.formula.response)) and np.abs(figures).max() < 10:
-        return 100 * (base**figures - 1), labels.get(column, column), "%"
+    if (argument := logged(design.formula.response)) and np.abs(figures).max() < 10:
+        return 100 * (base**figures - 1), labelled(argument, labels), "%"
     return figures, outcome(design, labels), ""
 
 
@@ -187,6 +217,7 @@ def _sentence(claim: Claim, regression: AnyRegression, labels: Mapping[str, str]
         verdict = (
             f"{'There is an' if joint.is_clear else 'The data show no clear'} interaction of {pair}"
         )
+        verdict += AVERAGED * (claim.of == AVERAGED)
         if joint.p is not None:
             verdict += f" (p {'< 0.001' if joint.p < 0.001 else f'= {p_value(joint.p)}'})"
         if joint.is_clear and claim.has_sign and not split:
@@ -238,7 +269,8 @@ def _means(regression: AnyRegression, name: str, labels: Mapping[str, str]) -> I
         targets = means.means(regression, effects.Over(rows), [name])
         found = means.estimate_means(regression, targets, LEVEL)
         subject = f"means of {outcome(design, labels)}"
-        if column := logged_column(design.formula.response):
+        if (argument := logged(design.formula.response)) and len(variables(argument)) == 1:
+            (column,) = variables(argument)
             found = Inverse.of(regression).of_estimates(found)
             subject = f"geometric means of {labels.get(column, column)}"
         if len(targets.keys) <= MOST_LEVELS and np.isfinite(found.se).all():

@@ -1,0 +1,85 @@
+"""Which of a model's terms can be read alone, and which are too long to tell level by level."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from bayeslin.analysis.scales import log_base
+from bayeslin.design.formula.expressions import Call, Constant, Expression, Variable, variables
+from bayeslin.design.model_spec import Design
+from bayeslin.design.products import Piece, Product
+
+MOST_LEVELS = 8  # a factor with more is there to absorb variation, and is left to the table
+_COMPARISONS = ("<", "<=", ">", ">=")
+
+
+class Long(NamedTuple):
+    """A product of one factor, with too many levels to tell singly, and perhaps single columns."""
+
+    product: Product
+    piece: Piece
+    levels: list[Any]  # one for each of its columns
+    reference: Any
+
+    @property
+    def is_event_study(self) -> bool:
+        """Whether its levels are numbers on both sides of the reference."""
+        is_numeric = all(isinstance(level, int | float) for level in (*self.levels, self.reference))
+        return is_numeric and min(self.levels) < self.reference < max(self.levels)
+
+
+def long_products(design: Design) -> Iterator[Long]:
+    for each, _ in highest(design):
+        for piece in each.pieces:
+            coding = piece.coding
+            is_plain = coding and piece.reduced and coding.scheme == "treatment"
+            if coding and is_plain and piece.width == each.width:
+                levels = list(coding.levels)
+                long = Long(each, piece, levels, levels.pop(coding.reference))
+                if each.width >= MOST_LEVELS or (design.absorption and long.is_event_study):
+                    yield long
+
+
+def highest(design: Design) -> Iterator[tuple[Product, tuple[str, ...]]]:
+    """The products whose coefficients can be read alone, each with its columns."""
+    products = () if design.array_names else design.products
+    columns = [tuple(variables(*(piece.factor for piece in p.pieces))) for p in products]
+    held = [{name for piece in p.pieces for name in _quantities(piece.factor)} for p in products]
+    for each, own, mine in zip(products, columns, held, strict=True):
+        rivals = (mine & other if len(each.pieces) == 1 else mine <= other for other in held)
+        if sum(map(bool, rivals)) == 1:
+            yield each, own
+
+
+def _quantities(factor: Expression) -> list[str]:
+    """Its columns, except that a difference, or a step at a threshold, is a quantity of its own."""
+    names = variables(factor)
+    if getattr(_bare(factor), "function", "") in _COMPARISONS:
+        return [factor.label]
+    return [" - ".join(names)] if is_difference(factor.label) else names
+
+
+def is_difference(label: str) -> bool:
+    return re.search(r"\bdiff\(", label) is not None
+
+
+def _bare(expression: Expression) -> Expression:
+    while isinstance(expression, Call) and expression.function == "I":
+        expression = expression.arguments[0]
+    return expression
+
+
+def thresholds(design: Design, name: str) -> Iterator[float]:
+    """The numbers that a column is compared with, as in I(x > 5)."""
+    for factor in design.formula.factors.values():
+        match _bare(factor):
+            case Call(sign, (Variable(name=own), Constant(float(at)))) if own == name:
+                yield from [at] * (sign in _COMPARISONS)
+
+
+def logged(expression: Expression | None) -> Expression | None:
+    """What it is the log of, if that is a column, or a multiple or ratio of columns."""
+    match expression and log_base(expression) and _bare(expression):
+        case Call(_, (argument, *_)):
+            return argument
+    return None
