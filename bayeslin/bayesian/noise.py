@@ -117,7 +117,7 @@ class Observations:
             block.sampling_weights,
             block.plus_offset(np.zeros(len(block))),
             np.empty((0, len(block))) if columns is None else columns,
-            np.minimum(block.absorbed_leverage * block.noise_precision, 1),
+            np.minimum(block.absorbed_leverage * block.precision, 1),
         )
 
     def __getitem__(self, at: slice | Array) -> Observations:

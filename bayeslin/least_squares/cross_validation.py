@@ -92,7 +92,7 @@ def held_out_scores(rows: Rows, folds: Folds, column_sets: Sequence[Array]) -> S
         parts = members(folds(block.rows), folds.count)[int(folds.in_order) :]
         return np.array([_tally(fit, block, at) for fit, at in zip(trained, parts, strict=True)])
 
-    squares, fourths, shares, scored, seen = rows.reduce(work, add, shift).transpose(1, 0, 2)
+    squares, shares, scored, seen, *second = rows.reduce(work, add, shift).transpose(1, 0, 2)
     skipped = int((seen - scored)[:, 0].sum())
     if scored[:, 0].sum() < 2:
         raise BayeslinError(
@@ -102,7 +102,8 @@ def held_out_scores(rows: Rows, folds: Folds, column_sets: Sequence[Array]) -> S
     mean_weight, n = whole[0].basis.mean_weight, scored.sum(axis=0)
     mse = squares.sum(axis=0) / shares.sum(axis=0)
     if folds.count is None:
-        spread = np.maximum(fourths.sum(axis=0) - squares.sum(axis=0) ** 2 / n, 0)
+        fourths, cross, weights = np.sum(second, axis=1)
+        spread = np.maximum(fourths - 2 * mse * cross + mse**2 * weights, 0)
         variance = spread * n / (n - 1) / shares.sum(axis=0) ** 2
     else:
         used = scored[:, 0] > 0
@@ -117,21 +118,25 @@ def held_out_error(basis: Basis, rows: Rows) -> tuple[float, int]:
     """The mean squared error of a fit on other rows, and how many it cannot predict."""
     fit = [_Candidate(basis, np.arange(len(basis.shift)), basis.shift)]
     sums = rows.reduce(lambda block: _tally(fit, block, slice(None)), add, basis.shift)
-    squares, _, shares, scored, seen = sums[:, 0]
+    squares, shares, scored, seen = sums[:4, 0]
     return float(squares / shares / basis.mean_weight) if scored else np.nan, int(seen - scored)
 
 
 def _tally(
     fits: Sequence[_Candidate], block: Block, at: slice | Array, leave_out: Array | None = None
 ) -> Array:
-    """Σe², Σe⁴, Σ shares, rows scored and rows seen, on the rows that the first fit can predict."""
+    """Sums over the rows that the first fit can predict, with s = we² and the sampling weight v.
+
+    They are Σs, Σv, the rows scored and seen, and for the error of their ratio Σs², Σsv and Σv².
+    """
     xy, counts, shares = block.xy[at], block.repeats[at], block.shares[at]
     squares = np.array([fit.errors(xy, leave_out) for fit in fits]) ** 2 * block.precision[at]
     seen, scored = counts.sum(), ~np.isnan(squares[0])
     if not scored.all():
         squares, counts, shares = squares[:, scored], counts[scored], shares[scored]
-    sums = squares @ counts, squares**2 @ counts, shares.sum(), counts.sum(), seen
-    return np.array(np.broadcast_arrays(*sums))
+    first = squares @ counts, shares.sum(), counts.sum(), seen
+    second = squares**2 @ counts, squares @ shares, shares @ (shares / counts)
+    return np.array(np.broadcast_arrays(*first, *second))
 
 
 def _train(

@@ -20,7 +20,7 @@ from bayeslin.reporting.description import LEVEL, Description, notes_section
 from bayeslin.reporting.diagnostics import check_parts
 from bayeslin.reporting.figures import MOST_TERMS
 from bayeslin.reporting.findings.sentences import Brief, caveats, findings
-from bayeslin.reporting.findings.terms import long_products
+from bayeslin.reporting.findings.terms import is_interaction, long_products
 from bayeslin.reporting.methods import Fits, methods_parts
 from bayeslin.reporting.names import columns_of, outcome, renamed, shown_names, with_names
 from bayeslin.reporting.notes import scale_note
@@ -186,7 +186,7 @@ def _of_focus(fits: figures.Regressions, name: str, labels: Mapping[str, str]) -
     design, text = first.design, labels.get(name, name)
     if any(lag.of == name for lag in design.formula.lags):  # they would hold its lags fixed
         return
-    pairs = (variables(*term) for term in design.formula.terms if term[1:])
+    pairs = (variables(*term) for term in design.formula.terms if is_interaction(term))
     others = [n for pair in pairs if len(pair) == 2 and name in pair for n in pair if n != name]
     held = " Other predictors are at their medians or modes."
     if others and design.absorption:  # the effects leave only differences of differences

@@ -178,8 +178,11 @@ def survey(n=400):
     return data.assign(y=np.where(data.w > 1, data.z, data.x) + data.e / 2)
 
 
-def test_densities_under_sampling_weights_are_the_populations():
+@pytest.mark.parametrize("outlier", [0, 15])
+def test_densities_under_sampling_weights_are_the_populations(outlier):
     data = survey()
+    data.loc[1, "y"] += outlier
+    data.loc[0, "y"] += outlier / 4
     w = data.w.to_numpy() / data.w.mean()
     options = {"sampling_weights": "w", "priors": "reference"}
     fits = {f: bl.bayes(f, data, **options) for f in ("y ~ x", "y ~ z")}
@@ -202,3 +205,19 @@ def test_held_out_error_is_the_weighted_mean_over_the_rows_scored():
     fits = (smf.wls("y ~ x", data[:end], weights=data.w[:end]).fit() for end in (100, 200, 300))
     predicted = pd.concat(fit.predict(data[int(fit.nobs) :][:100]) for fit in fits)
     close(found.mse, np.average((data.y[100:] - predicted) ** 2, weights=data.w[100:]))
+
+
+def test_absorbed_effects_under_sampling_weights_score_as_their_dummies():
+    data, options = survey().assign(g=np.arange(400) % 21), {"sampling_weights": "w"}
+    fits = [bl.bayes(f, data, priors="reference", **options) for f in ("y ~ z | g", "y ~ z + C(g)")]
+    np.testing.assert_allclose(*(fit.loo().pointwise for fit in fits), rtol=1e-6)
+
+
+def test_uneven_sampling_weights_are_not_noise_in_the_score():
+    data = survey()
+    w = data.w.to_numpy() / data.w.mean()
+    squares = np.asarray(loo_squares(*matrices("y ~ x", data), data.w)) / w
+    expected = stats.sem(w * (squares - np.average(squares, weights=w)))
+    close(bl.cross_validate("y ~ x", data, folds="loo", sampling_weights="w").se, expected)
+    fits = {f: bl.ols(f, data, sampling_weights="w") for f in ("y ~ x", "y ~ z")}
+    close(bl.rank_models(fits).loc["y ~ x", "se"], expected)

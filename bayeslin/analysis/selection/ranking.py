@@ -81,6 +81,7 @@ def rank(fits: Mapping[str, AnyRegression], bayes_factors: bool) -> dict[str, di
     bayesian = any(fit.inference.interval_kind == "credible" for fit in fits.values())
     by_squares = same_weights and not rescale and not bayesian
     counts = next(iter(fits.values())).rows("Ranking").collect(lambda block: block.repeats, None)
+    weights = sampling_weights((fit.rows("Ranking") for fit in fits.values()), len(counts))
     scored, jacobians = {}, {}
     for name, regression in fits.items():
         each = _log_jacobian(name, regression) if rescale else np.zeros(len(counts))
@@ -91,11 +92,10 @@ def rank(fits: Mapping[str, AnyRegression], bayes_factors: bool) -> dict[str, di
         for trouble in troubles:
             warn(f"{name}: {trouble}")
         figures = {k: v - 2 * jacobians[name] * (k in ("aic", "bic")) for k, v in figures.items()}
-        scored[name] = HeldOut(losses - each, figures)
+        # A squared error comes with its row's weight, which the means below put back.
+        scored[name] = HeldOut(losses / weights if by_squares else losses - each, figures)
     usable = _scored_rows(scored, counts)
-    # A squared error has its row's weight in it already.
-    sampled = [] if by_squares else [fit.rows("Ranking") for fit in fits.values()]
-    weights = sampling_weights(sampled, len(counts))[usable]
+    weights = weights[usable]
     counts, n = counts[usable], counts @ usable
 
     def summary(losses: Array) -> tuple[float, float]:

@@ -7,7 +7,7 @@ normal with variance σ²/(1 − h), and misses its mean by e/(1 − h). Over σ
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,6 +24,15 @@ if TYPE_CHECKING:
     from bayeslin.bayesian.exact.posterior import Exact
 
 _LOG_2PI = np.log(2 * np.pi)
+
+
+def _unweighted(squares: Array, slack: Array, power: Array) -> Array:
+    """log p(yᵢ | y₋ᵢ, σ) + log σ√2π, from e²/σ² and 1 − h, for a row with a sampling weight.
+
+    The row is in the posterior to the power of that weight, but is predicted as one observation.
+    """
+    variance = 1 + (1 / slack - 1) / power
+    return np.asarray(-(squares / slack / (slack * variance) + np.log(variance)) / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,10 +103,8 @@ class ExactLoo:
         within = logsumexp(logs[0] - logs[1] - (squares / (2 - slack) + np.log(2 - slack)) / 2, 0)
         held_out = -logsumexp(inverse, axis=0)
         at_ends = np.exp(inverse[[0, -1]] + held_out)
-        if (power != 1).any():  # the row leaves the posterior to that power, and is predicted once
-            variance = 1 + (1 / slack - 1) / power
-            density = -logs[1] - (squares / slack / (slack * variance) + np.log(variance)) / 2
-            held_out += logsumexp(inverse + density, axis=0)
+        if (power != 1).any():
+            held_out += logsumexp(inverse + _unweighted(squares, slack, power) - logs[1], axis=0)
         awkward = (at_ends > np.maximum(30 * weights[[0, -1], None], 1e-10)).any(axis=0)
         last_freedom = model.sigma == PowerLaw() and model.basis.df_resid == 1
         informed = (rows.q[self.exact.rotation.proper] ** 2).sum(axis=0) > 1e-20
@@ -114,24 +121,31 @@ class ExactLoo:
     def _by_own_integral(self, single: Observations, position: int, rows: Rows) -> float:
         """log p(y)/p(y₋ᵢ) for one row, by an integral that leaves out its part of RSS."""
         basis, row = self.exact.model.basis, self._rotated(single)
-        e, slack = row.residuals[0], row.slack[0]
+        power, slack = row.sampling_weights[0], row.slack[0]
+        e = row.residuals[0] * power**0.5
         miss = e / slack if slack else 0.0
         rss = basis.rss - e * miss
         if slack and rss < 1e-5 * basis.rss and not basis.absorbed_df:  # too many digits are lost
             rss = self._rss_without(position, self._whitener @ row.q[:, 0] * miss, rows)
 
-        def log_joint(log_sigma: Array) -> Array:
-            sigma = np.exp(log_sigma)
+        def log_joint(log_sigma: Array, with_row: bool = False) -> Array:
+            sigma, peak = np.exp(log_sigma), log_sigma + _LOG_2PI / 2
             taken, added = (values[:, 0] for values in self._shrinkage(sigma, row))
-            rest = (taken * (taken - 2 * e) - e * miss * added) / (slack + added)
-            inverse = log_sigma + (_LOG_2PI - np.log(slack + added) + (rest - rss) / sigma**2) / 2
+            taken, left = taken * power**0.5, slack + added
+            rest = (taken * (taken - 2 * e) - e * miss * added) / left
+            inverse = power * peak + ((rest - rss) / sigma**2 - np.log(left)) / 2
+            if with_row:
+                inverse += _unweighted(((e - taken) / sigma) ** 2 / power, left, power) - peak
             return np.asarray(self._without_rss.log_joint(log_sigma) + inverse)
 
         low, high = self.exact.log_sigma_range
         low = min(low, np.log(rss / basis.n) / 2 - 5) if rss > 0 else low - 40
         rss = max(rss, 0.0)
         without = integrate(log_joint, low, high, 0).log_integral
-        return float(self.exact.lattice.log_integral - without + np.log(single.weights[0]) / 2)
+        whole = self.exact.lattice
+        if power != 1:
+            whole = integrate(partial(log_joint, with_row=True), low, high, 0)
+        return float(whole.log_integral - without + np.log(single.weights[0]) / 2)
 
     def _rss_without(self, position: int, change: Array, rows: Rows) -> float:
         basis = self.exact.model.basis

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from bayeslin.design.formula.expressions import variables
-from bayeslin.reporting.findings.reading import Claim, Reader
-from bayeslin.reporting.findings.terms import long_products
+from bayeslin.reporting.findings.averaging import Averager
+from bayeslin.reporting.findings.reading import Claim
+from bayeslin.reporting.findings.terms import is_interaction, long_products
 
 MOST_FINDINGS = 8
 MOST_SPLITS = 2  # interactions that are also told level by level
@@ -15,7 +16,7 @@ MOST_PAIRS = 6  # as in four factors
 MOST_AVERAGES = 4  # each of which takes a pass over the rows
 
 
-def claims_of(reader: Reader, focus: str | None) -> tuple[list[Claim], list[str]]:
+def claims_of(reader: Averager, focus: str | None) -> tuple[list[Claim], list[str]]:
     """From coefficients where those can be read alone, and else from averages over the rows.
 
     Also the columns that needed such an average.
@@ -27,15 +28,20 @@ def claims_of(reader: Reader, focus: str | None) -> tuple[list[Claim], list[str]
     if not design.array_names:
         found = _with_parts(reader, [*found, *_other_pairs(reader, found, focus)], focus)
         # In g/x and 0 + a:b, a factor only says where the coefficients hold.
-        pieces = (p for each in design.products for p in each.pieces if not design.absorption)
-        idle = variables(*(p.factor for p in pieces if p.coding and not p.reduced))
-        told = {name for claim in found if not claim.of for name in claim.columns} - set(idle)
+        whole = [
+            (p.factor, [piece.factor for piece in each.pieces])
+            for each in design.products
+            for p in each.pieces
+            if p.coding and not p.reduced and not design.absorption
+        ]
+        told = {name for claim in found if not claim.of for name in claim.columns}
+        told -= set(variables(*(factor for factor, _ in whole)))
         told |= {part.columns[0] for claim in found for part in claim.parts.values()} - {focus}
         told |= {lag.name for lag in design.formula.lags}
         own = variables(*(term[0] for term in design.formula.terms if len(term) == 1))
         names = [
             name
-            for name in dict.fromkeys([*own, *idle])
+            for name in dict.fromkeys([*own, *variables(*(f for _, term in whole for f in term))])
             if name not in told and focus in (None, name)
         ]
         names = sorted(names, key=lambda name: -reader.uses[name])[:MOST_AVERAGES]
@@ -48,12 +54,16 @@ def claims_of(reader: Reader, focus: str | None) -> tuple[list[Claim], list[str]
     return [claim for claim in found if np.isfinite([claim.value, claim.upper]).all()], names
 
 
-def _other_pairs(reader: Reader, found: list[Claim], focus: str | None) -> list[Claim]:
+def _other_pairs(reader: Averager, found: list[Claim], focus: str | None) -> list[Claim]:
     """The interactions of two columns that no coefficient has stated."""
     design = reader.regression.design
     told = [set(claim.columns) for claim in found]
     told += [set(variables(*(p.factor for p in e.product.pieces))) for e in long_products(design)]
-    pairs = {frozenset(own := variables(*t)): tuple(own) for t in design.formula.terms if t[1:]}
+    pairs = {
+        frozenset(own := variables(*t)): tuple(own)
+        for t in design.formula.terms
+        if is_interaction(t)
+    }
     wanted = [
         p for p in pairs.values() if len(p) == 2 and focus in (None, *p) and set(p) not in told
     ]
@@ -62,7 +72,7 @@ def _other_pairs(reader: Reader, found: list[Claim], focus: str | None) -> list[
     return list(filter(None, map(reader.interaction, wanted[:MOST_PAIRS])))
 
 
-def _with_parts(reader: Reader, found: list[Claim], focus: str | None) -> list[Claim]:
+def _with_parts(reader: Averager, found: list[Claim], focus: str | None) -> list[Claim]:
     """The strongest interactions gain the effects that they compare, if clear or of the focus."""
     wanted = [c for c in found if c.of and len(c.columns) == 2 and (focus or c.is_clear)]
     firsts = {claim.columns: claim for claim in sorted(wanted, key=lambda claim: claim.strength)}

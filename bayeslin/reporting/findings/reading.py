@@ -1,25 +1,22 @@
-"""The differences in the response that a fit estimates, with words for what each compares."""
+"""The differences in the response that coefficients estimate, with words for what each compares."""
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import permutations, product
-from typing import Any, NamedTuple
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from bayeslin.analysis import effects
 from bayeslin.analysis.regression import AnyRegression
-from bayeslin.analysis.sample import sample_rows
 from bayeslin.analysis.scales import log_base
 from bayeslin.arrays import Array
 from bayeslin.design.formula.expressions import variables
 from bayeslin.design.products import Piece, Product
-from bayeslin.design.rows import Block
-from bayeslin.errors import BayeslinError, counted
+from bayeslin.errors import counted
 from bayeslin.moments.inference import Estimates, Inference
 from bayeslin.moments.linear_functions import LinearFunctions
 from bayeslin.reporting.description import LEVEL, Description
@@ -31,13 +28,10 @@ from bayeslin.reporting.findings.terms import (
     is_difference,
     logged,
     long_products,
-    thresholds,
 )
 from bayeslin.reporting.names import factor_of, labelled, level_text
 
 MOST_CELLS = 40  # columns of a product of several factors
-MOST_PARTS = 4  # levels at which an interaction is told
-AVERAGED = ", averaged over the rows"
 MORE = 1.1  # the step in a logged column
 
 
@@ -77,17 +71,17 @@ class Claim:
         return abs(self.value) / (self.upper - self.lower or 1e-300)
 
 
-def _ends(estimates: Estimates, j: int, size: float) -> tuple[float, float, float]:
+def ends_of(estimates: Estimates, j: int, size: float) -> tuple[float, float, float]:
     return size * estimates.value[j], size * estimates.lower[j], size * estimates.upper[j]
 
 
-def _levels(name: str, level: object, base: object) -> Step:
+def between_levels(name: str, level: object, base: object) -> Step:
     level, base = level_text(level), level_text(base)
     than = f"where {name} is {level} than where it is {base}"
     return Step(than, f"between {name} {level} and {name} {base}")
 
 
-def _more(name: str, base: float) -> Step:
+def for_more(name: str, base: float) -> Step:
     words = f"for {MORE - 1:.0%} more {name}"
     return Step(words, words, math.log(MORE, base))
 
@@ -107,14 +101,14 @@ class Reader:
         estimable = LinearFunctions(self.regression.basis).estimable
         return estimable | (not len(self.fit.inference.dropped))
 
-    def _per_unit(self, name: str, text: str) -> Step:
+    def per_unit(self, name: str, text: str) -> Step:
         design = self.regression.design
         kind, words = design.kinds.get(name), f"for each unit more of {text}"
         if kind in ("date", "duration"):
             words = f"for each day {'later in' if kind == 'date' else 'more of'} {text}"
-        return _levels(text, 1, 0) if self._is_binary(name) else Step(words, words)
+        return between_levels(text, 1, 0) if self.is_binary(name) else Step(words, words)
 
-    def _is_binary(self, name: str) -> bool:
+    def is_binary(self, name: str) -> bool:
         """A column of zeros and ones shows itself by having a mean square equal to its mean."""
         basis, design = self.regression.basis, self.regression.design
         if len(at := design.terms.get(name, [])) != 1:  # its range is all that is known
@@ -134,13 +128,13 @@ class Reader:
             text, base = labelled(factor_of(factor), self.labels), coding.levels[coding.reference]
             if not piece.reduced:
                 return [Step("", f"where {text} is {level_text(v)}") for v in coding.levels]
-            others = [_levels(text, level, base) for level in coding.levels if level != base]
+            others = [between_levels(text, level, base) for level in coding.levels if level != base]
             return others if coding.scheme == "treatment" else None
         if piece.first_number is not None:
             return None
         if argument := logged(factor):
-            return [_more(labelled(argument, self.labels), log_base(factor) or math.e)]
-        return [self._per_unit(factor.label, labelled(factor, self.labels))]
+            return [for_more(labelled(argument, self.labels), log_base(factor) or math.e)]
+        return [self.per_unit(factor.label, labelled(factor, self.labels))]
 
     @cached_property
     def uses(self) -> Counter[str]:
@@ -164,13 +158,13 @@ class Reader:
                 gap = int(np.ptp([steps.get(name, 0) for name in columns]))
                 lagged.setdefault((bases[0], size, gap), {})[j] = where * (bases[0] in columns)
                 where += ", with its earlier values held fixed" * (columns == bases)
-            found[j] = Claim(bases, where, *_ends(estimates, j, size), of, doubts.get(j, ""))
+            found[j] = Claim(bases, where, *ends_of(estimates, j, size), of, doubts.get(j, ""))
         sums = []
         for (base, size, _), each in lagged.items():
             if len(each) > 1 and (where := max(each.values())):
                 total = self._sum(design.column_of(np.array(list(each))), 1.0)
                 sums.append(
-                    Claim((base,), f"{where}, summed over its lags", *_ends(total, 0, size))
+                    Claim((base,), f"{where}, summed over its lags", *ends_of(total, 0, size))
                 )
         return [*self._jointly(found), *sums]
 
@@ -194,7 +188,7 @@ class Reader:
     def _coefficients(self) -> Iterator[tuple[int, tuple[str, ...], str, str, float]]:
         design = self.regression.design
         for j, name in enumerate(design.array_names or (), design.coefficient_of(1)):
-            yield j, (name,), self._per_unit(name, self.labels.get(name, name)).than, "", 1.0
+            yield j, (name,), self.per_unit(name, self.labels.get(name, name)).than, "", 1.0
         long = {each.product.start for each in long_products(design)}
         for each, own in highest(design):
             if each.start not in long:
@@ -246,126 +240,4 @@ class Reader:
                 ends = dict.fromkeys(level_text(f(levels[side]).item()) for f in (np.min, np.max))
                 span = f"{counted(side.sum(), 'level')} of {name} ({' to '.join(ends)})"
                 where = f"over {span} than where it is {level_text(long.reference)}"
-                yield Claim(columns, where, *_ends(estimates, 0, step.size), step.between)
-
-    def _splits(
-        self, columns: Sequence[str], focus: str | None
-    ) -> Iterator[tuple[str, str, Sequence[Any]]]:
-        """Each column of a pair, with the other if that has few levels, and those levels."""
-        for name, other in sorted(permutations(columns), key=lambda pair: pair[0] != focus):
-            levels = effects.factor_levels(self.regression.design, other)
-            if 0 < len(levels := levels or (0, 1) * self._is_binary(other)) <= MOST_PARTS:
-                yield name, other, levels
-
-    def split(self, claim: Claim, focus: str | None) -> dict[str, Claim]:
-        """The effect of one column of an interaction, at each level of the other."""
-        for name, other, levels in self._splits(claim.columns, focus):
-            if len(effects.factor_levels(self.regression.design, name) or ()) <= 2:
-                is_averaged = self.uses[name] > 2 or not claim.where
-                return self._parts(name, other, levels, AVERAGED * is_averaged)
-        return {}
-
-    def interaction(self, pair: tuple[str, ...]) -> Claim | None:
-        """A verdict on two columns whose interaction no one coefficient states.
-
-        It is the test of the pair's coefficients where those are the interaction, as for a curve.
-        Otherwise it is that one column's average effects are the same at each level of the other,
-        and is given only if it is clear.
-        """
-        design, regression = self.regression.design, self.regression
-        held = [(p, set(variables(*(piece.factor for piece in p.pieces)))) for p in design.products]
-        own = [each for each, columns in held if columns == set(pair) and each.pieces[1:]]
-        are_contrasts = all(p.reduced or not p.coding for each in own for p in each.pieces)
-        joint, is_nested = None, any(set(pair) < columns for _, columns in held)
-        if own and are_contrasts and not is_nested:
-            at = np.concatenate([each.start + np.arange(each.width) for each in own])
-            joint = joint_test(regression, design.coefficient_of(at))
-        elif split := next(self._splits(pair, None), None):
-            name, other, levels = split
-            each = [targets.rows for _, targets in self._targets(name, {other: levels})]
-            if each and np.isfinite(rows := np.vstack([r[1:] - r[0] for r in each])).all():
-                weights = rows[:, :-1][:, regression.basis.coefficient_columns]
-                used = np.flatnonzero(np.abs(weights).max(axis=0) > 1e-12 * np.abs(weights).max())
-                joint = joint_test(regression, used, weights[:, used])
-            joint = joint if joint and joint.is_clear else None
-        of = AVERAGED if is_nested else "as a whole"
-        return joint and Claim(pair, "", 0.0, 0.0, 0.0, of, joint=joint)
-
-    def _parts(
-        self, name: str, other: str, values: Sequence[Any], after: str, grid: Block | None = None
-    ) -> dict[str, Claim]:
-        for step, estimates in self._changes(name, {other: values}, grid):
-            if np.isfinite(estimates.upper).all():
-                return {
-                    f"{self.labels.get(other, other)} is {level_text(value)}": Claim(
-                        (name,), step.than + after, *_ends(estimates, j, step.size)
-                    )
-                    for j, value in enumerate(values)
-                }
-        return {}
-
-    def averages(self, name: str) -> Iterator[Claim]:
-        for step, estimates in self._changes(name, {}):
-            ends = _ends(estimates, 0, step.size)
-            yield Claim((name,), step.than + AVERAGED, *ends, parts=self._bend(name))
-
-    def _bend(self, name: str) -> dict[str, Claim]:
-        """A curve's slopes near each end of its column, since their average may be true of none."""
-        design = self.regression.design
-        terms = [variables(*term) for term in design.formula.terms if name in variables(*term)]
-        is_curved = terms.count([name]) > 1 or not any(
-            term[0].label == name or getattr(logged(term[0]), "label", "") == name
-            for term in design.formula.terms
-            if len(term) == 1
-        )
-        is_curved &= not any(lag.of == name for lag in design.formula.lags)  # they would stay put
-        is_curved &= name not in effects.stepped_columns(design)
-        if not is_curved or design.kinds[name] != "number" or effects.factor_levels(design, name):
-            return {}
-        sample = sample_rows(self.regression, "A curve's slopes")
-        ends = np.quantile(np.asarray(sample.rows.columns[name], float), [0.05, 0.95])
-        places = 1 - math.floor(math.log10(np.ptp(ends) or 1))
-        values = list(dict.fromkeys(ends.round(places).tolist()))
-        # Without an interaction every row has the same slope there, so a sample will do.
-        is_alone = all(each == [name] for each in terms)
-        parts = self._parts(name, name, values, "", sample if is_alone else None)
-        slopes = [part.value for part in parts.values()]
-        return {} if len(slopes) > 1 and math.isclose(*slopes, rel_tol=1e-6) else parts
-
-    def _changes(
-        self, name: str, at: Mapping[str, Sequence[Any]], grid: Block | None = None
-    ) -> list[tuple[Step, Estimates]]:
-        found = self._targets(name, at, grid)
-        return [(step, targets.estimates(self.regression, LEVEL)) for step, targets in found]
-
-    def _targets(
-        self, name: str, at: Mapping[str, Sequence[Any]], grid: Block | None = None
-    ) -> list[tuple[Step, effects.Targets]]:
-        """A column's effects, averaged over the rows with other columns set `at` some values."""
-        regression = self.regression
-        design, rows = regression.design, regression.solution.rows
-        if rows is None:
-            return []
-        is_stepped, base = (
-            name in effects.stepped_columns(design),
-            log_base(design.formula.response),
-        )
-        over, text, found = effects.Over(rows, at, grid=grid), self.labels.get(name, name), []
-        levels = effects.factor_levels(design, name) or ()
-        with suppress(BayeslinError):  # no average exists; the table and plots show the term
-            if 0 < len(levels) <= MOST_LEVELS:
-                reference = effects.reference_level(design, name)
-                for level in (level for level in levels if level != reference):
-                    targets = effects.contrast(regression, over, name, level, reference)
-                    found.append((_levels(text, level, reference), targets))
-            elif not is_stepped and base and effects.is_logged(design, name):
-                found.append(
-                    (_more(text, base), effects.slope(regression, over, name, "elasticity"))
-                )
-            elif not is_stepped:
-                found.append((self._per_unit(name, text), effects.slope(regression, over, name)))
-            for cut in dict.fromkeys(thresholds(design, name) if not levels else ()):
-                sides = np.nextafter(cut, [np.inf, -np.inf]).tolist()
-                words = f"just above {text} = {level_text(cut)} than just below"
-                found.append((Step(words, words), effects.contrast(regression, over, name, *sides)))
-        return found
+                yield Claim(columns, where, *ends_of(estimates, 0, step.size), step.between)

@@ -19,9 +19,16 @@ from bayeslin.moments.linear_functions import LinearFunctions
 from bayeslin.render.numbers import p_value, percent, to_precision
 from bayeslin.reporting.description import LEVEL, Description
 from bayeslin.reporting.figures.lines import differences
+from bayeslin.reporting.findings.averaging import AVERAGED, Averager
 from bayeslin.reporting.findings.choosing import chosen, claims_of
-from bayeslin.reporting.findings.reading import AVERAGED, Claim, Reader
-from bayeslin.reporting.findings.terms import MOST_LEVELS, Long, logged, long_products
+from bayeslin.reporting.findings.reading import Claim, Reader
+from bayeslin.reporting.findings.terms import (
+    MOST_LEVELS,
+    Long,
+    is_interaction,
+    logged,
+    long_products,
+)
 from bayeslin.reporting.names import (
     factor_of,
     labelled,
@@ -46,7 +53,7 @@ def findings(fit: Description[Inference], brief: Brief) -> list[str]:
     regression, labels = fit.regression, spoken(fit.regression.design, brief.labels)
     design, basis, fvu = regression.design, regression.basis, regression.inference.fvu
     focus, response = brief.focus, outcome(design, labels)
-    claims, averaged = claims_of(reader := Reader(fit, labels), focus)
+    claims, averaged = claims_of(reader := Averager(fit, labels), focus)
     shown = chosen(claims)
     sentences = [_sentence(claim, regression, labels) for claim in shown]
     if averaged and regression.solution.rows is None:
@@ -57,10 +64,10 @@ def findings(fit: Description[Inference], brief: Brief) -> list[str]:
     told = {focus} if focus else {name for claim in shown for name in claim.columns}
     # The other columns of a ratio are part of the focus.
     told |= {
-        n
-        for t in design.formula.terms
-        if not t[1:] and focus in (own := variables(*t))
-        for n in own
+        name
+        for term in design.formula.terms
+        if not is_interaction(term) and focus in variables(*term)
+        for name in variables(*term)
     }
     for long in long_products(design):
         own = variables(*(piece.factor for piece in long.product.pieces))
@@ -69,7 +76,7 @@ def findings(fit: Description[Inference], brief: Brief) -> list[str]:
             sentences.append(sentence)
             told |= set() if focus else set(own)
     sentences += _other_interactions(design, claims, brief)
-    sentences += _means(regression, focus, labels) if focus else ()
+    sentences += _means(reader, focus) if focus else ()
     sentences += _of_the_whole(regression, focus, labels)
     if not claims and len(design.terms) and np.isnan(regression.coefficients(LEVEL).lower).all():
         sentences.append("No coefficient has an interval, so none is singled out (see the notes).")
@@ -260,10 +267,13 @@ def _range(long: Long, reader: Reader) -> str:
     )
 
 
-def _means(regression: AnyRegression, name: str, labels: Mapping[str, str]) -> Iterator[str]:
+def _means(reader: Averager, name: str) -> Iterator[str]:
     """The adjusted means, if the column is a factor or has two values."""
+    regression, labels = reader.regression, reader.labels
     design, rows = regression.design, regression.solution.rows
     if rows is None or any(lag.of == name for lag in design.formula.lags):
+        return
+    if not design.array_names and not reader.overlaps(name):
         return
     with suppress(BayeslinError):
         targets = means.means(regression, effects.Over(rows), [name])

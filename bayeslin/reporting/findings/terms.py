@@ -1,11 +1,20 @@
 """Which of a model's terms can be read alone, and which are too long to tell level by level."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from bayeslin.analysis.regression import AnyRegression
 from bayeslin.analysis.scales import log_base
-from bayeslin.design.formula.expressions import Call, Constant, Expression, Variable, variables
+from bayeslin.design.formula.evaluation import evaluate
+from bayeslin.design.formula.expressions import (
+    Call,
+    Expression,
+    variables,
+    walk,
+)
 from bayeslin.design.model_spec import Design
 from bayeslin.design.products import Piece, Product
 
@@ -52,10 +61,8 @@ def highest(design: Design) -> Iterator[tuple[Product, tuple[str, ...]]]:
 
 
 def _quantities(factor: Expression) -> list[str]:
-    """Its columns, except that a difference, or a step at a threshold, is a quantity of its own."""
+    """Its columns, except that a difference can change while its earlier value stays."""
     names = variables(factor)
-    if getattr(_bare(factor), "function", "") in _COMPARISONS:
-        return [factor.label]
     return [" - ".join(names)] if is_difference(factor.label) else names
 
 
@@ -69,12 +76,26 @@ def _bare(expression: Expression) -> Expression:
     return expression
 
 
-def thresholds(design: Design, name: str) -> Iterator[float]:
-    """The numbers that a column is compared with, as in I(x > 5)."""
-    for factor in design.formula.factors.values():
-        match _bare(factor):
-            case Call(sign, (Variable(name=own), Constant(float(at)))) if own == name:
-                yield from [at] * (sign in _COMPARISONS)
+def is_interaction(term: Sequence[Expression]) -> bool:
+    """Whether it multiplies columns, as a:b and I(a * b) do, and a ratio does not."""
+    return len(term) > 1 or getattr(_bare(term[0]), "function", "") == "*"
+
+
+def thresholds(regression: AnyRegression, name: str) -> list[tuple[float, float]]:
+    """The two numbers either side of each point where a test such as x > 5 turns, in order."""
+    design, found = regression.design, set()
+    for node in (node for factor in design.formula.factors.values() for node in walk(factor)):
+        if getattr(node, "function", "") not in _COMPARISONS or variables(node) != [name]:
+            continue
+        if (ends := regression.domain.ranges.get(name)) is None:
+            continue
+        low, high = map(float, ends)
+        first, last = evaluate(node, {name: np.array([low, high])}, design.state)
+        while first != last and low < (middle := (low + high) / 2) < high:
+            is_before = evaluate(node, {name: np.array([middle])}, design.state)[0] == first
+            low, high = (middle, high) if is_before else (low, middle)
+        found |= {(low, high)} if first != last else set()
+    return sorted(found)
 
 
 def logged(expression: Expression | None) -> Expression | None:
