@@ -58,8 +58,8 @@ def test_sensitivity_at_the_edges(engine, formula, priors, sigma):
     assert (az.psense(tree, group="likelihood")["coef"] > 0).all()
     if sigma == Flat():
         assert not tree.log_prior.to_dataset().to_dataarray().any()
-        with pytest.raises(ValueError, match="tail values are the same"):  # as docs/priors.md says
-            az.psense(tree, group="prior")
+        with pytest.warns(UserWarning):  # as docs/pymc.md says
+            np.testing.assert_allclose(az.psense(tree, group="prior")["coef"], 0, atol=1e-4)
     else:
         assert az.psense_summary(tree)["prior"].astype(float).max() > 0.01
 

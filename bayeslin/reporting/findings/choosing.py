@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayeslin.design.formula.expressions import variables
+from bayeslin.design.model_spec import Design
 from bayeslin.reporting.findings.averaging import Averager
 from bayeslin.reporting.findings.reading import Claim
 from bayeslin.reporting.findings.terms import is_interaction, long_products
@@ -27,23 +28,7 @@ def claims_of(reader: Averager, focus: str | None) -> tuple[list[Claim], list[st
     names = list[str]()
     if not design.array_names:
         found = _with_parts(reader, [*found, *_other_pairs(reader, found, focus)], focus)
-        # In g/x and 0 + a:b, a factor only says where the coefficients hold.
-        whole = [
-            (p.factor, [piece.factor for piece in each.pieces])
-            for each in design.products
-            for p in each.pieces
-            if p.coding and not p.reduced and not design.absorption
-        ]
-        told = {name for claim in found if not claim.of for name in claim.columns}
-        told -= set(variables(*(factor for factor, _ in whole)))
-        told |= {part.columns[0] for claim in found for part in claim.parts.values()} - {focus}
-        told |= {lag.name for lag in design.formula.lags}
-        own = variables(*(term[0] for term in design.formula.terms if len(term) == 1))
-        names = [
-            name
-            for name in dict.fromkeys([*own, *variables(*(f for _, term in whole for f in term))])
-            if name not in told and focus in (None, name)
-        ]
+        names = [name for name in _untold(design, found, focus) if focus in (None, name)]
         names = sorted(names, key=lambda name: -reader.uses[name])[:MOST_AVERAGES]
         # Effects of opposite signs may average to nothing, which would hide the finding.
         varying = {
@@ -54,9 +39,25 @@ def claims_of(reader: Averager, focus: str | None) -> tuple[list[Claim], list[st
     return [claim for claim in found if np.isfinite([claim.value, claim.upper]).all()], names
 
 
+def _untold(design: Design, found: list[Claim], focus: str | None) -> list[str]:
+    """The columns that have an effect of their own, which no claim has stated."""
+    told = {name for claim in found if not claim.of for name in claim.columns}
+    own = [term[0] for term in design.formula.terms if len(term) == 1]
+    for each in () if design.absorption else design.products:
+        # In g/x and 0 + a:b, such a factor only says where the coefficients hold.
+        if whole := [p.factor for p in each.pieces if p.coding and not p.reduced]:
+            told -= set(variables(*whole))
+            own += [piece.factor for piece in each.pieces]
+    told |= {part.columns[0] for claim in found for part in claim.parts.values()} - {focus}
+    told |= {lag.name for lag in design.formula.lags}
+    return [name for name in variables(*own) if name not in told]
+
+
 def _other_pairs(reader: Averager, found: list[Claim], focus: str | None) -> list[Claim]:
     """The interactions of two columns that no coefficient has stated."""
     design = reader.regression.design
+    if design.formula.lags:  # a column and its lags are told together, under one name
+        return []
     told = [set(claim.columns) for claim in found]
     told += [set(variables(*(p.factor for p in e.product.pieces))) for e in long_products(design)]
     pairs = {
@@ -67,8 +68,6 @@ def _other_pairs(reader: Averager, found: list[Claim], focus: str | None) -> lis
     wanted = [
         p for p in pairs.values() if len(p) == 2 and focus in (None, *p) and set(p) not in told
     ]
-    if design.formula.lags:  # their columns are told together, under one name
-        return []
     return list(filter(None, map(reader.interaction, wanted[:MOST_PAIRS])))
 
 
