@@ -17,7 +17,7 @@ from bayeslin.io.columns import Use
 from bayeslin.io.header import SPACES, find_header, split, squeezed
 from bayeslin.io.lines import NEVER_CLOSED, Records, blank_other_lines, join_quoted
 from bayeslin.io.options import File, option
-from bayeslin.io.origin import FileReader, Origin
+from bayeslin.io.origin import FileReader, Origin, arrow_reader
 from bayeslin.io.profiles import SAMPLE
 from bayeslin.io.source import Batch, Uses
 from bayeslin.io.spellings import COMMA, POINT, is_number, matches
@@ -190,7 +190,7 @@ class Delimited(FileReader):
         content, names = block or b"\n", list(map(str, range(self.header.width)))
         size = max(1 << 20, len(content) // 8) if threads else len(content) + 1
         return csv.read_csv(
-            pa.BufferReader(content),
+            arrow_reader(content),
             csv.ReadOptions(column_names=names, use_threads=threads, block_size=size),
             csv.ParseOptions(delimiter=self._sep, newlines_in_values=True),
             csv.ConvertOptions(

@@ -32,6 +32,19 @@ _UNPACKERS: dict[bytes, Callable[..., Any]] = {
 }
 
 
+def arrow_reader(content: bytes) -> Any:
+    """A copy in Arrow's own memory.
+
+    Arrow's threads can outlast a read. One that frees Python's memory as Python exits waits for the
+    lock for ever, and the process hangs.
+    """
+    import pyarrow as pa
+
+    buffer = pa.allocate_buffer(len(content))
+    pa.FixedSizeBufferWriter(buffer).write(content)
+    return pa.BufferReader(buffer)
+
+
 class Origin:
     """A file's bytes if they are few or can be read only once, or else its size and time."""
 
@@ -98,7 +111,7 @@ class Origin:
         if self._content is None and not self._unpack:
             return pa.OSFile(self.path)
         with self.open() as stream:
-            return pa.BufferReader(stream.read())
+            return arrow_reader(stream.read())
 
     def _stat(self) -> tuple[int, int]:
         if self._content is not None:

@@ -10,12 +10,14 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pyreadstat
 import pytest
 
 from bayeslin.errors import BayeslinError
 from bayeslin.io.opening import open_dataset
 from bayeslin.io.options import File
+from bayeslin.io.origin import arrow_reader
 from tests.io.conftest import choose
 
 CLEAN = "y,x,g\n3.5,1,a\n5.25,,b c\n-4.5,3,Zoë\n"
@@ -226,3 +228,9 @@ def test_an_unread_format_is_named_and_no_encoding_is_guessed(save, read):
     with pytest.raises(BayeslinError, match=r"--encoding \(in") as refusal:
         read(save(CLEAN.encode("utf-16")))
     assert "1252" not in str(refusal.value)
+
+
+def test_arrows_threads_are_given_none_of_pythons_memory():
+    content = b"x" * 100
+    buffer = arrow_reader(content).read_buffer()
+    assert buffer.to_pybytes() == content and buffer.address != pa.py_buffer(content).address
