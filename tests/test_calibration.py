@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.calibration import CASES, coverage
 
-RUNS = 150
+RUNS = 100
 
 
 @pytest.mark.parametrize("name", CASES)

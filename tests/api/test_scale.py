@@ -83,11 +83,14 @@ ANALYSES = [
 ]
 
 
-def test_every_analysis_gives_the_in_memory_result(source):
-    for place, analysis in enumerate(ANALYSES):
-        assert_allclose(
-            analysis(source), analysis(DATA), rtol=1e-10, atol=1e-12, err_msg=f"{place}"
-        )
+@pytest.fixture(scope="module")
+def in_memory():
+    return [analysis(DATA) for analysis in ANALYSES]
+
+
+def test_every_analysis_gives_the_in_memory_result(source, in_memory):
+    for place, (analysis, expected) in enumerate(zip(ANALYSES, in_memory, strict=True)):
+        assert_allclose(analysis(source), expected, rtol=1e-10, atol=1e-12, err_msg=f"{place}")
 
 
 def test_reports_and_sampling_work_on_a_stream(source, tmp_path):

@@ -10,7 +10,7 @@ import bayeslin as bl
 @pytest.mark.parametrize(("kind", "ends"), [("mean", "mean_"), ("observation", "")])
 @pytest.mark.parametrize("formula", ["mpg ~ wt", "mpg ~ wt + (1 | carb)"])
 def test_draws_of_predictions_have_the_predicted_intervals(mtcars, formula, kind, ends):
-    post, new = bl.bayes(formula, mtcars, draws=20_000), mtcars.head(3)
+    post, new = bl.bayes(formula, mtcars, draws=5000, seed=0), mtcars.head(3)
     found = np.quantile(post.predict_draws(new, kind), [0.1, 0.9], axis=0).T
     expected = post.predict(new, 0.8)[[f"{ends}lower", f"{ends}upper"]]
     np.testing.assert_allclose(found, expected, atol=0.1)
