@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from bayeslin.analysis.regression import AnyRegression
 from bayeslin.arrays import Array
 from bayeslin.design.formula.evaluation import evaluate
-from bayeslin.design.formula.expressions import Call, Expression, Variable, variables, walk
+from bayeslin.design.formula.expressions import Call, Expression, Variable, bare, variables, walk
 from bayeslin.design.formula.functions import FUNCTIONS, STEP
 from bayeslin.design.model_spec import Design
 from bayeslin.errors import BayeslinError, require_choice
@@ -152,8 +152,7 @@ def _undoing(name: str, constants: list[Any], is_first: bool) -> Callable[[Any],
 
 def log_base(expression: Expression | None) -> float | None:
     """The base, if the expression is the log of a column or of a multiple or ratio of columns."""
-    while isinstance(expression, Call) and expression.function == "I":
-        expression = expression.arguments[0]
+    expression = expression and bare(expression)
     if not isinstance(expression, Call) or expression.function not in LOG_BASES:
         return None
     is_shifted = any(getattr(n, "function", "") in ("+", "-") for n in walk(expression))

@@ -88,7 +88,7 @@ class ExactLoo:
         """What the priors subtract from e and add to 1 − h, each of shape (len(sigma), rows)."""
         rotation, q, rank = self.exact.rotation, rows.q, len(rows.q)
         means, variances = (values[:, :rank] for values in rotation.given(sigma))
-        taken = means @ (q / np.sqrt(rows.sampling_weights))
+        taken = means @ q / np.sqrt(rows.sampling_weights)
         return taken, variances * rotation.precision_root[:rank] ** 2 @ q**2
 
     def _on_nodes(self, observed: Observations) -> tuple[Array, list[Observations]]:

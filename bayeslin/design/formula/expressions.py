@@ -98,6 +98,13 @@ def walk(expression: Expression) -> Iterator[Expression]:
     yield expression
 
 
+def bare(expression: Expression) -> Expression:
+    """Without any I() around it."""
+    while isinstance(expression, Call) and expression.function == "I":
+        expression = expression.arguments[0]
+    return expression
+
+
 def variables(*expressions: Expression) -> list[str]:
     nodes = (node for expression in expressions for node in walk(expression))
     return list(dict.fromkeys(node.name for node in nodes if isinstance(node, Variable)))

@@ -53,13 +53,17 @@ def _untold(design: Design, found: list[Claim], focus: str | None) -> list[str]:
     return [name for name in variables(*own) if name not in told]
 
 
+def columns_told(design: Design, claims: list[Claim]) -> list[set[str]]:
+    """The columns of each claim, and of each product that is told by its range."""
+    return [set(c.columns) for c in claims] + [set(p.columns) for p in long_products(design)]
+
+
 def _other_pairs(reader: Averager, found: list[Claim], focus: str | None) -> list[Claim]:
     """The interactions of two columns that no coefficient has stated."""
     design = reader.regression.design
     if design.formula.lags:  # a column and its lags are told together, under one name
         return []
-    told = [set(claim.columns) for claim in found]
-    told += [set(variables(*(p.factor for p in e.product.pieces))) for e in long_products(design)]
+    told = columns_told(design, found)
     pairs = {
         frozenset(own := variables(*t)): tuple(own)
         for t in design.formula.terms

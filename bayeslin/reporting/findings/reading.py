@@ -233,11 +233,10 @@ class Reader:
             regression.coefficients(LEVEL).lower[regression.design.coefficient_of(at)]
         )
         name = labelled(factor_of(long.piece.factor), self.labels)
-        columns = tuple(variables(*(piece.factor for piece in long.product.pieces)))
         for side in (known & (levels > long.reference), known & (levels < long.reference)):
             if side.any():
                 estimates = self._sum(at[side], 1 / side.sum())
                 ends = dict.fromkeys(level_text(f(levels[side]).item()) for f in (np.min, np.max))
                 span = f"{counted(side.sum(), 'level')} of {name} ({' to '.join(ends)})"
                 where = f"over {span} than where it is {level_text(long.reference)}"
-                yield Claim(columns, where, *ends_of(estimates, 0, step.size), step.between)
+                yield Claim(long.columns, where, *ends_of(estimates, 0, step.size), step.between)

@@ -20,7 +20,7 @@ from bayeslin.render.numbers import p_value, percent, to_precision
 from bayeslin.reporting.description import LEVEL, Description
 from bayeslin.reporting.figures.lines import differences
 from bayeslin.reporting.findings.averaging import AVERAGED, Averager
-from bayeslin.reporting.findings.choosing import chosen, claims_of
+from bayeslin.reporting.findings.choosing import chosen, claims_of, columns_told
 from bayeslin.reporting.findings.reading import Claim, Reader
 from bayeslin.reporting.findings.terms import (
     MOST_LEVELS,
@@ -70,7 +70,7 @@ def findings(fit: Description[Inference], brief: Brief) -> list[str]:
         for name in variables(*term)
     }
     for long in long_products(design):
-        own = variables(*(piece.factor for piece in long.product.pieces))
+        own = long.columns
         is_wanted = focus in own if focus else long.is_event_study or own[1:] or not claims
         if is_wanted and (sentence := _range(long, reader)):
             sentences.append(sentence)
@@ -152,8 +152,7 @@ def _of_the_whole(
 
 def _other_interactions(design: Design, claims: list[Claim], brief: Brief) -> Iterator[str]:
     """Those that no one number states, as where a curve differs between groups."""
-    told = [set(claim.columns) for claim in claims]
-    told += [set(variables(*(p.factor for p in e.product.pieces))) for e in long_products(design)]
+    told = columns_told(design, claims)
     terms = (variables(*term) for term in design.formula.terms if len(term) > 1)
     pairs = [
         " × ".join(brief.labels.get(name, name) for name in own)

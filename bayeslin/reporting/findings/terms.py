@@ -9,12 +9,7 @@ import numpy as np
 from bayeslin.analysis.regression import AnyRegression
 from bayeslin.analysis.scales import log_base
 from bayeslin.design.formula.evaluation import evaluate
-from bayeslin.design.formula.expressions import (
-    Call,
-    Expression,
-    variables,
-    walk,
-)
+from bayeslin.design.formula.expressions import Call, Expression, bare, variables, walk
 from bayeslin.design.model_spec import Design
 from bayeslin.design.products import Piece, Product
 
@@ -29,6 +24,7 @@ class Long(NamedTuple):
     piece: Piece
     levels: list[Any]  # one for each of its columns
     reference: Any
+    columns: tuple[str, ...]  # of the data
 
     @property
     def is_event_study(self) -> bool:
@@ -38,13 +34,13 @@ class Long(NamedTuple):
 
 
 def long_products(design: Design) -> Iterator[Long]:
-    for each, _ in highest(design):
+    for each, columns in highest(design):
         for piece in each.pieces:
             coding = piece.coding
             is_plain = coding and piece.reduced and coding.scheme == "treatment"
             if coding and is_plain and piece.width == each.width:
                 levels = list(coding.levels)
-                long = Long(each, piece, levels, levels.pop(coding.reference))
+                long = Long(each, piece, levels, levels.pop(coding.reference), columns)
                 if each.width >= MOST_LEVELS or (design.absorption and long.is_event_study):
                     yield long
 
@@ -70,15 +66,9 @@ def is_difference(label: str) -> bool:
     return re.search(r"\bdiff\(", label) is not None
 
 
-def _bare(expression: Expression) -> Expression:
-    while isinstance(expression, Call) and expression.function == "I":
-        expression = expression.arguments[0]
-    return expression
-
-
 def is_interaction(term: Sequence[Expression]) -> bool:
     """Whether it multiplies columns, as a:b and I(a * b) do, and a ratio does not."""
-    return len(term) > 1 or getattr(_bare(term[0]), "function", "") == "*"
+    return len(term) > 1 or getattr(bare(term[0]), "function", "") == "*"
 
 
 def thresholds(regression: AnyRegression, name: str) -> list[tuple[float, float]]:
@@ -100,7 +90,7 @@ def thresholds(regression: AnyRegression, name: str) -> list[tuple[float, float]
 
 def logged(expression: Expression | None) -> Expression | None:
     """What it is the log of, if that is a column, or a multiple or ratio of columns."""
-    match expression and log_base(expression) and _bare(expression):
+    match expression and log_base(expression) and bare(expression):
         case Call(_, (argument, *_)):
             return argument
     return None
