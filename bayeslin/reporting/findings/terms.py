@@ -68,7 +68,10 @@ def is_difference(label: str) -> bool:
 
 def is_interaction(term: Sequence[Expression]) -> bool:
     """Whether it multiplies columns, as a:b and I(a * b) do, and a ratio does not."""
-    return len(term) > 1 or getattr(bare(term[0]), "function", "") == "*"
+    match bare(term[0]):
+        case Call("*", sides) if all(map(variables, sides)):
+            return True
+    return len(term) > 1
 
 
 def thresholds(regression: AnyRegression, name: str) -> list[tuple[float, float]]:
